@@ -1,0 +1,11 @@
+#pragma once
+
+#include "hlo/function.h"
+
+namespace torch_tpu::hlo {
+
+// A complete StableHLO module whose @main is `function`. Values are numbered as they appear, so equal programs
+// print equal text. aliases[i], unless it is negative or absent, is the result that reuses parameter i's memory.
+std::string print(const Function& function, const std::vector<int>& aliases = {});
+
+}  // namespace torch_tpu::hlo

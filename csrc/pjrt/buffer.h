@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "pjrt/plugin.h"
+
+namespace torch_tpu::pjrt {
+
+// Owns one PJRT object.
+template <class Object>
+struct Release {
+  const Plugin* plugin = nullptr;
+  void operator()(Object* object) const noexcept;
+};
+template <class Object>
+using Owned = std::unique_ptr<Object, Release<Object>>;
+
+template <>
+void Release<PJRT_Event>::operator()(PJRT_Event* object) const noexcept;
+template <>
+void Release<PJRT_Buffer>::operator()(PJRT_Buffer* object) const noexcept;
+
+class Event {
+ public:
+  Event(const Plugin& plugin, PJRT_Event* event) : event_(event, {&plugin}) {}
+
+  bool ready() const;
+  // Throws the error that the work ended with.
+  void wait() const;
+  // Runs `callback` on one of the plugin's threads, whether the work succeeds or fails.
+  void on_ready(std::function<void()> callback) const;
+
+ private:
+  Owned<PJRT_Event> event_;
+};
+
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(const Plugin& plugin, PJRT_Buffer* buffer) : buffer_(buffer, {&plugin}) {}
+
+  PJRT_Buffer* get() const { return buffer_.get(); }
+  // True once a launch has taken the buffer as a donation.
+  bool deleted() const;
+  // Copies the elements in row-major order. `destination` must live until the event is ready.
+  Event download(void* destination, size_t bytes, size_t rank) const;
+  Buffer copy_to(PJRT_Device* device) const;
+
+ private:
+  const Plugin& plugin() const { return *buffer_.get_deleter().plugin; }
+
+  Owned<PJRT_Buffer> buffer_;
+};
+
+}  // namespace torch_tpu::pjrt

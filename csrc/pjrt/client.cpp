@@ -1,0 +1,75 @@
+#include "pjrt/client.h"
+
+#include "pjrt/compile_options.h"
+
+namespace torch_tpu::pjrt {
+namespace {
+
+PJRT_Client* create_client(const Plugin& plugin, const NamedValues& options) {
+  const auto values = to_c(options);
+  return PJRT_CALL(plugin, PJRT_Client_Create, .create_options = values.data(), .num_options = values.size()).client;
+}
+
+}  // namespace
+
+template <>
+void Release<PJRT_Client>::operator()(PJRT_Client* object) const noexcept {
+  PJRT_RELEASE(*plugin, PJRT_Client_Destroy, .client = object);
+}
+
+Client::Client(const Plugin& plugin, const NamedValues& options) : client_(create_client(plugin, options), {&plugin}) {
+  const auto name = PJRT_CALL(plugin, PJRT_Client_PlatformName, .client = client_.get());
+  platform_name_.assign(name.platform_name, name.platform_name_size);
+  const auto devices = PJRT_CALL(plugin, PJRT_Client_AddressableDevices, .client = client_.get());
+  devices_.assign(devices.addressable_devices, devices.addressable_devices + devices.num_addressable_devices);
+}
+
+std::string Client::platform_version() const {
+  const auto args = PJRT_CALL(plugin(), PJRT_Client_PlatformVersion, .client = client_.get());
+  return {args.platform_version, args.platform_version_size};
+}
+
+std::string Client::device_kind(PJRT_Device* device) const {
+  auto* description = PJRT_CALL(plugin(), PJRT_Device_GetDescription, .device = device).device_description;
+  const auto args = PJRT_CALL(plugin(), PJRT_DeviceDescription_Kind, .device_description = description);
+  return {args.device_kind, args.device_kind_size};
+}
+
+std::optional<int64_t> Client::memory_limit(PJRT_Device* device) const {
+  try {
+    const auto args = PJRT_CALL(plugin(), PJRT_Device_MemoryStats, .device = device);
+    return args.bytes_limit_is_set ? std::optional(args.bytes_limit) : std::nullopt;
+  } catch (const Error& error) {
+    if (error.code() != PJRT_Error_Code_UNIMPLEMENTED) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
+LoadedExecutable Client::compile(const std::string& text, size_t argument_count) const {
+  const PJRT_Program program = mlir_program(text);
+  const std::string options = compile_options(platform_name_, argument_count);
+  return {plugin(), PJRT_CALL(plugin(), PJRT_Client_Compile, .client = client_.get(), .program = &program,
+                              .compile_options = options.data(), .compile_options_size = options.size())
+                        .executable};
+}
+
+LoadedExecutable Client::load(const std::string& serialized) const {
+  return {plugin(),
+          PJRT_CALL(plugin(), PJRT_Executable_DeserializeAndLoad, .client = client_.get(),
+                    .serialized_executable = serialized.data(), .serialized_executable_size = serialized.size())
+              .loaded_executable};
+}
+
+Buffer Client::upload(const void* data, PJRT_Buffer_Type type, std::span<const int64_t> dims,
+                      PJRT_Device* device) const {
+  const auto args =
+      PJRT_CALL(plugin(), PJRT_Client_BufferFromHostBuffer, .client = client_.get(), .data = data, .type = type,
+                .dims = dims.data(), .num_dims = dims.size(),
+                .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall, .device = device);
+  const Event done_with_data(plugin(), args.done_with_host_buffer);
+  return {plugin(), args.buffer};
+}
+
+}  // namespace torch_tpu::pjrt

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "pjrt/executable.h"
+
+namespace torch_tpu::pjrt {
+
+template <>
+void Release<PJRT_Client>::operator()(PJRT_Client* object) const noexcept;
+
+class Client {
+ public:
+  Client(const Plugin& plugin, const NamedValues& options);
+
+  const Plugin& plugin() const { return *client_.get_deleter().plugin; }
+  const std::string& platform_name() const { return platform_name_; }
+  std::string platform_version() const;
+  // The devices that this process can address.
+  const std::vector<PJRT_Device*>& devices() const { return devices_; }
+  std::string device_kind(PJRT_Device* device) const;
+  // Empty where the plugin does not tell.
+  std::optional<int64_t> memory_limit(PJRT_Device* device) const;
+
+  LoadedExecutable compile(const std::string& text, size_t argument_count) const;
+  LoadedExecutable load(const std::string& serialized) const;
+  // `data` is row-major, and is not read after the call returns.
+  Buffer upload(const void* data, PJRT_Buffer_Type type, std::span<const int64_t> dims, PJRT_Device* device) const;
+
+ private:
+  Owned<PJRT_Client> client_;
+  std::string platform_name_;
+  std::vector<PJRT_Device*> devices_;
+};
+
+}  // namespace torch_tpu::pjrt

@@ -1,0 +1,42 @@
+#include "pjrt/compile_options.h"
+
+#include <cstdint>
+
+namespace torch_tpu::pjrt {
+namespace {
+
+std::string varint(uint64_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7) {
+    bytes.push_back(static_cast<char>(value | 0x80));
+  }
+  bytes.push_back(static_cast<char>(value));
+  return bytes;
+}
+
+std::string integer_field(uint64_t number, int64_t value) { return varint(number << 3) + varint(value); }
+
+std::string message_field(uint64_t number, const std::string& body) {
+  return varint(number << 3 | 2) + varint(body.size()) + body;
+}
+
+// Field numbers of xla/pjrt/proto/compile_options.proto.
+constexpr int kTupledArguments = 2;
+constexpr int kBuildOptions = 3;
+constexpr int kPortable = 4;
+constexpr int kDeviceOrdinal = 1;
+constexpr int kReplicas = 4;
+constexpr int kPartitions = 5;
+
+}  // namespace
+
+std::string compile_options(std::string_view platform_name, size_t argument_count) {
+  // An omitted field reads as 0 and not as XLA's default, so all three are written.
+  const std::string build =
+      integer_field(kDeviceOrdinal, -1) + integer_field(kReplicas, 1) + integer_field(kPartitions, 1);
+  const bool tupled = platform_name == "tpu" && argument_count > kMaxUntupledArguments;
+  return (tupled ? integer_field(kTupledArguments, 1) : "") + message_field(kBuildOptions, build) +
+         integer_field(kPortable, 1);
+}
+
+}  // namespace torch_tpu::pjrt

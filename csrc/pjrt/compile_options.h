@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace torch_tpu::pjrt {
+
+// A TPU takes at most this many separate arguments; more travel as one tuple.
+constexpr size_t kMaxUntupledArguments = 2000;
+
+// XLA's CompileOptionsProto, serialized, for a program that may run on any one device.
+std::string compile_options(std::string_view platform_name, size_t argument_count);
+
+}  // namespace torch_tpu::pjrt

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <span>
+
+#include "pjrt/buffer.h"
+
+namespace torch_tpu::pjrt {
+
+template <>
+void Release<PJRT_Executable>::operator()(PJRT_Executable* object) const noexcept;
+template <>
+void Release<PJRT_LoadedExecutable>::operator()(PJRT_LoadedExecutable* object) const noexcept;
+
+struct MemoryNeeds {
+  int64_t arguments = 0;
+  int64_t outputs = 0;
+  int64_t aliased = 0;
+  int64_t temporaries = 0;
+};
+
+// Points into `text`.
+PJRT_Program mlir_program(const std::string& text);
+
+// A compiled program, which can be inspected and saved but not run.
+class Executable {
+ public:
+  Executable(const Plugin& plugin, PJRT_Executable* executable) : executable_(executable, {&plugin}) {}
+
+  std::string serialize() const;
+  MemoryNeeds memory_needs() const;
+  NamedValues cost_analysis() const;
+  // The final HLO, as a serialized proto.
+  std::string optimized_program() const;
+
+ private:
+  const Plugin& plugin() const { return *executable_.get_deleter().plugin; }
+
+  Owned<PJRT_Executable> executable_;
+};
+
+class LoadedExecutable {
+ public:
+  struct Launch {
+    std::vector<Buffer> outputs;
+    Event done;
+  };
+
+  LoadedExecutable(const Plugin& plugin, PJRT_LoadedExecutable* executable) : executable_(executable, {&plugin}) {}
+
+  Executable unloaded() const;
+  // `kept` lists the arguments that must survive although the program could take them as donations.
+  Launch execute(PJRT_Device* device, std::span<PJRT_Buffer* const> arguments, std::span<const int64_t> kept,
+                 size_t output_count) const;
+
+ private:
+  const Plugin& plugin() const { return *executable_.get_deleter().plugin; }
+
+  Owned<PJRT_LoadedExecutable> executable_;
+};
+
+}  // namespace torch_tpu::pjrt

@@ -1,0 +1,109 @@
+#include "pjrt/platform.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace torch_tpu::pjrt {
+namespace {
+
+constexpr int64_t kMaxComputationsInFlight = 32;
+
+// libtpu shows a process only the chips that these variables list.
+int visible_tpu_devices(const Chips& chips) {
+  for (const char* variable : {"TPU_VISIBLE_CHIPS", "TPU_VISIBLE_DEVICES"}) {
+    const char* value = std::getenv(variable);
+    if (const std::string_view list = value != nullptr ? value : ""; !list.empty()) {
+      return std::min(chips.device_count, static_cast<int>(std::ranges::count(list, ',')) + 1);
+    }
+  }
+  return chips.device_count;
+}
+
+Platform tpu_platform(const PlatformRequest& request, const Chips& chips) {
+  Platform platform{.name = "tpu",
+                    .plugin_path = request.tpu_plugin.empty() ? "libtpu.so" : request.tpu_plugin,
+                    .client_options = {{"ml_framework_name", std::string("PyTorch")},
+                                       {"max_inflight_computations", kMaxComputationsInFlight}},
+                    .device_count = visible_tpu_devices(chips)};
+  if (chips.device_count == 0) {
+    platform.problem = "TORCH_TPU_PLATFORM=tpu, but this machine has no TPU chips that this process may open";
+  }
+  return platform;
+}
+
+Platform cuda_platform(const PlatformRequest& request) {
+  // PyTorch's own CUDA allocator may share the GPU, so take memory only as needed.
+  Platform platform{.name = "cuda",
+                    .plugin_path = request.cuda_plugin,
+                    .client_options = {{"preallocate", false}},
+                    .device_count = request.gpu_count};
+  if (request.gpu_count == 0) {
+    platform.problem = "TORCH_TPU_PLATFORM=cuda, but this machine has no visible NVIDIA GPU";
+  } else if (request.cuda_plugin.empty()) {
+    platform.problem = "TORCH_TPU_PLATFORM=cuda needs XLA's CUDA plugin: install the `cuda` extra";
+  }
+  return platform;
+}
+
+Platform cpu_platform(const PlatformRequest& request) {
+  const int count = std::max(request.device_count, 1);
+  Platform platform{.name = "cpu",
+                    .plugin_path = request.cpu_plugin,
+                    .client_options = {{"cpu_device_count", int64_t{count}}},
+                    .device_count = count};
+  if (request.name.empty()) {
+    platform.announcement =
+        "no TPU found, so \"tpu\" tensors run on XLA's CPU plugin (TORCH_TPU_PLATFORM=cpu hides this)";
+  }
+  if (request.cpu_plugin.empty()) {
+    platform.problem = "XLA's CPU plugin is missing: install the package xla-cpu-pjrt";
+  }
+  return platform;
+}
+
+Platform plugin_at_path(const PlatformRequest& request, const Chips& chips) {
+  Platform platform{.name = "plugin", .plugin_path = request.name, .device_count = std::max(chips.device_count, 1)};
+  if (request.device_count > 0) {
+    platform.device_count = request.device_count;
+    platform.client_options["cpu_device_count"] = int64_t{request.device_count};
+  }
+  if (std::error_code error; !std::filesystem::is_regular_file(request.name, error)) {
+    platform.problem =
+        "TORCH_TPU_PLATFORM=" + request.name + " is neither tpu, cuda, cpu nor the path of a PJRT plugin";
+  } else {
+    platform.plugin_path = std::filesystem::absolute(request.name, error);
+  }
+  return platform;
+}
+
+}  // namespace
+
+Platform choose_platform(const PlatformRequest& request, const Chips& chips) {
+  if (request.name == "tpu" || (request.name.empty() && chips.device_count > 0)) {
+    return tpu_platform(request, chips);
+  }
+  if (request.name == "cuda") {
+    return cuda_platform(request);
+  }
+  if (request.name == "cpu" || request.name.empty()) {
+    return cpu_platform(request);
+  }
+  return plugin_at_path(request, chips);
+}
+
+const Plugin& load_plugin(const std::string& path) {
+  // Any path may be libtpu under another name, and other plugins ignore these variables.
+  if (find_chips().device_count == 0) {
+    setenv("TPU_SKIP_MDS_QUERY", "1", /*replace=*/1);
+    // libtpu prints errors unless it is told what the metadata server would have said.
+    setenv("TPU_ACCELERATOR_TYPE", "v6e-4", 0);
+    setenv("TPU_WORKER_ID", "0", 0);
+    setenv("TPU_WORKER_HOSTNAMES", "localhost", 0);
+    setenv("TPU_LOG_DIR", "disabled", 0);
+    // Its host-wide lock protects chips, and there are none.
+    setenv("ALLOW_MULTIPLE_LIBTPU_LOAD", "1", 0);
+  }
+  return Plugin::load(path);
+}
+
+}  // namespace torch_tpu::pjrt

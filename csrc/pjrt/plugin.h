@@ -1,0 +1,86 @@
+#pragma once
+
+#include <pjrt_c_api.h>
+
+#include <cstdint>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace torch_tpu::pjrt {
+
+class Error : public std::runtime_error {
+ public:
+  Error(PJRT_Error_Code code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  PJRT_Error_Code code() const { return code_; }
+  bool out_of_memory() const { return code_ == PJRT_Error_Code_RESOURCE_EXHAUSTED; }
+
+ private:
+  PJRT_Error_Code code_;
+};
+
+using NamedValue = std::variant<std::string, int64_t, std::vector<int64_t>, float, bool>;
+using NamedValues = std::map<std::string, NamedValue>;
+
+NamedValues from_c(const PJRT_NamedValue* values, size_t count);
+// The result points into `values`.
+std::vector<PJRT_NamedValue> to_c(const NamedValues& values);
+
+// A loaded PJRT library. Plugins cannot be unloaded, so references stay valid.
+class Plugin {
+ public:
+  static const Plugin& load(const std::string& path);
+
+  const std::string& path() const { return path_; }
+  const PJRT_Api& api() const { return *api_; }
+  NamedValues attributes() const;
+
+  template <class Entry>
+  bool has(Entry PJRT_Api::* entry) const {
+    const auto offset = reinterpret_cast<const char*>(&(api_->*entry)) - reinterpret_cast<const char*>(api_);
+    return static_cast<size_t>(offset) + sizeof(Entry) <= api_->struct_size && api_->*entry != nullptr;
+  }
+
+  // The one gate for PJRT calls; use it through PJRT_CALL.
+  template <class Entry, class Args>
+  Args call(Entry PJRT_Api::* entry, std::string_view name, size_t struct_size, Args args) const {
+    if (!has(entry)) {
+      throw Error(PJRT_Error_Code_UNIMPLEMENTED, path_ + " does not implement " + std::string(name));
+    }
+    args.struct_size = struct_size;
+    if (PJRT_Error* error = (api_->*entry)(&args)) {
+      throw take(error, name);
+    }
+    return args;
+  }
+
+  // For destructors, which have nobody to report to.
+  template <class Entry, class Args>
+  void call_quietly(Entry PJRT_Api::* entry, size_t struct_size, Args args) const noexcept {
+    args.struct_size = struct_size;
+    if (has(entry)) {
+      discard((api_->*entry)(&args));
+    }
+  }
+
+  // Frees `error` and returns its contents.
+  Error take(PJRT_Error* error, std::string_view call_name) const;
+  void discard(PJRT_Error* error) const noexcept;
+
+ private:
+  explicit Plugin(std::string path);
+
+  std::string path_;
+  const PJRT_Api* api_ = nullptr;
+};
+
+}  // namespace torch_tpu::pjrt
+
+// Takes the fields to set as designated initializers, zeroes the rest, and returns the filled struct.
+#define PJRT_CALL(plugin, name, ...) \
+  (plugin).call(&PJRT_Api::name, #name, name##_Args_STRUCT_SIZE, name##_Args{__VA_ARGS__})
+#define PJRT_RELEASE(plugin, name, ...) \
+  (plugin).call_quietly(&PJRT_Api::name, name##_Args_STRUCT_SIZE, name##_Args{__VA_ARGS__})

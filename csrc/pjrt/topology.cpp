@@ -1,0 +1,28 @@
+#include "pjrt/topology.h"
+
+#include "pjrt/compile_options.h"
+
+namespace torch_tpu::pjrt {
+
+template <>
+void Release<PJRT_TopologyDescription>::operator()(PJRT_TopologyDescription* object) const noexcept {
+  PJRT_RELEASE(*plugin, PJRT_TopologyDescription_Destroy, .topology = object);
+}
+
+Topology::Topology(const Plugin& plugin, const std::string& name)
+    : topology_(PJRT_CALL(plugin, PJRT_TopologyDescription_Create, .topology_name = name.data(),
+                          .topology_name_size = name.size())
+                    .topology,
+                {&plugin}) {}
+
+Executable Topology::compile(const std::string& text, size_t argument_count) const {
+  const Plugin& plugin = *topology_.get_deleter().plugin;
+  const auto name = PJRT_CALL(plugin, PJRT_TopologyDescription_PlatformName, .topology = topology_.get());
+  const PJRT_Program program = mlir_program(text);
+  const std::string options = compile_options({name.platform_name, name.platform_name_size}, argument_count);
+  return {plugin, PJRT_CALL(plugin, PJRT_Compile, .topology = topology_.get(), .program = &program,
+                            .compile_options = options.data(), .compile_options_size = options.size())
+                      .executable};
+}
+
+}  // namespace torch_tpu::pjrt

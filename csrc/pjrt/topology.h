@@ -1,0 +1,21 @@
+#pragma once
+
+#include "pjrt/executable.h"
+
+namespace torch_tpu::pjrt {
+
+template <>
+void Release<PJRT_TopologyDescription>::operator()(PJRT_TopologyDescription* object) const noexcept;
+
+// A slice that need not exist, such as "v6e:2x2", to compile for.
+class Topology {
+ public:
+  Topology(const Plugin& plugin, const std::string& name);
+
+  Executable compile(const std::string& text, size_t argument_count) const;
+
+ private:
+  Owned<PJRT_TopologyDescription> topology_;
+};
+
+}  // namespace torch_tpu::pjrt
