@@ -1,0 +1,131 @@
+#include "ops/layers.h"
+
+namespace torch_tpu::ops {
+namespace {
+
+// A convolution from a "fine" tensor to a "coarse" one. A transposed convolution runs the same one backwards, so both
+// kinds and all their gradients are these three products.
+class Geometry {
+ public:
+  Geometry(Value weight, Dims strides, Dims padding, Dims dilations, int64_t groups, Precision precision)
+      : weight_dims_(weight.dims()),
+        spatial_(range(2, weight.rank())),
+        strides_(std::move(strides)),
+        padding_(std::move(padding)),
+        dilations_(std::move(dilations)),
+        groups_(groups),
+        precision_(precision) {}
+
+  Value coarse_from(Value fine, Value weight) const {
+    const Window window{.strides = strides_, .low = padding_, .high = padding_, .window_dilations = dilations_};
+    return convolution(fine, weight, {window, in_order(), in_order(), in_order(), groups_}, precision_);
+  }
+
+  Value fine_from(Value coarse, Value weight, const Dims& fine_dims) const {
+    Window window{.base_dilations = strides_, .window_dilations = dilations_};
+    for (size_t i = 0; i < spatial_.size(); ++i) {
+      window.low.push_back(reach(i) - padding_[i]);
+      window.high.push_back(fine_dims[i + 2] - 1 - travel(coarse, i) + padding_[i]);
+    }
+    const Value kernel = reverse(regrouped(weight), spatial_);
+    return convolution(coarse, kernel, {window, in_order(), swapped(), in_order(), groups_}, precision_);
+  }
+
+  Value weight_from(Value fine, Value coarse) const {
+    if (fine.numel() == 0 || coarse.numel() == 0) {
+      return full(fine.builder(), {math_type(fine.dtype()), weight_dims_}, 0);
+    }
+    Window window{.strides = dilations_, .low = padding_, .window_dilations = strides_};
+    for (size_t i = 0; i < spatial_.size(); ++i) {
+      window.high.push_back(travel(coarse, i) + reach(i) + 1 - fine.size(spatial_[i]) - padding_[i]);
+    }
+    return convolution(fine, coarse, {window, swapped(), swapped(), swapped(), 1, groups_}, precision_);
+  }
+
+  Dims transposed_dims(Value coarse, const Dims& output_padding) const {
+    Dims dims = {coarse.size(0), weight_dims_[1] * groups_};
+    for (size_t i = 0; i < spatial_.size(); ++i) {
+      TORCH_CHECK(output_padding[i] < strides_[i] || output_padding[i] < dilations_[i],
+                  "output padding must be smaller than either stride or dilation, but got output_padding=",
+                  to_string(output_padding), ", stride=", to_string(strides_), " and dilation=", to_string(dilations_));
+      dims.push_back(travel(coarse, i) + reach(i) + 1 - 2 * padding_[i] + output_padding[i]);
+      TORCH_CHECK(dims.back() > 0, "Given input size ", to_string(coarse.dims()), ", the output size is too small");
+    }
+    return dims;
+  }
+
+ private:
+  Dims in_order() const { return join({0, 1}, spatial_); }
+  Dims swapped() const { return join({1, 0}, spatial_); }
+  // From a window's first element to its last, and from the first window to the last.
+  int64_t reach(size_t i) const { return (weight_dims_[i + 2] - 1) * dilations_[i]; }
+  int64_t travel(Value coarse, size_t i) const { return (coarse.size(spatial_[i]) - 1) * strides_[i]; }
+
+  // Moves the groups from the first axis to the second.
+  Value regrouped(Value weight) const {
+    if (groups_ == 1) {
+      return weight;
+    }
+    const Dims sizes = pick(weight_dims_, spatial_);
+    const int64_t rows = weight_dims_[0] / groups_;
+    const Value split = reshape(weight, join({groups_, rows, weight_dims_[1]}, sizes));
+    return reshape(move_axis(split, 0, 1), join({rows, groups_ * weight_dims_[1]}, sizes));
+  }
+
+  Dims weight_dims_, spatial_, strides_, padding_, dilations_;
+  int64_t groups_;
+  Precision precision_;
+};
+
+void keep_channels_last(Call& call, size_t result, Value input, Value weight) {
+  call.keep_memory_format(result, input);
+  call.keep_memory_format(result, weight);
+}
+
+// ATen has checked the shapes, expanded the lists and made a 1-D convolution 2-D.
+Value forward(Call& call, Value input, Value weight, Value bias, const Dims& strides, const Dims& padding,
+              const Dims& dilations, bool transposed, const Dims& output_padding, int64_t groups, Precision precision) {
+  TORCH_CHECK(input.dtype() == weight.dtype(), "Input type (", torch_name(input.dtype()), ") and weight type (",
+              torch_name(weight.dtype()), ") should be the same");
+  TORCH_CHECK_NOT_IMPLEMENTED(input.dtype() != DType::kBool, "\"convolution\" not implemented for 'Bool'");
+  check_same_dtype(input, bias);
+  const Geometry geometry(weight, strides, padding, dilations, groups, precision);
+  const Value y = transposed ? geometry.fine_from(input, weight, geometry.transposed_dims(input, output_padding))
+                             : geometry.coarse_from(input, weight);
+  keep_channels_last(call, 0, input, weight);
+  return convert(bias.defined() ? y + spread_along(bias, y, {1}) : y, input.dtype());
+}
+
+Values backward(Call& call, Value grad, Value input, Value weight, const Dims& strides, const Dims& padding,
+                const Dims& dilations, bool transposed, Ignored /*output_padding*/, int64_t groups, const Dims& wanted,
+                Precision precision) {
+  check_same_dtype(input, grad);
+  const Geometry geometry(weight, strides, padding, dilations, groups, precision);
+  Values grads(3);
+  if (wanted[0] != 0) {
+    grads[0] = convert(transposed ? geometry.coarse_from(grad, weight) : geometry.fine_from(grad, weight, input.dims()),
+                       input.dtype());
+    // Output padding as large as the stride leaves room for windows that the input does not have.
+    grads[0] = slice(grads[0], Dims(input.rank(), 0), input.dims(), Dims(input.rank(), 1));
+    keep_channels_last(call, 0, input, weight);
+  }
+  if (wanted[1] != 0) {
+    grads[1] =
+        convert(transposed ? geometry.weight_from(grad, input) : geometry.weight_from(input, grad), weight.dtype());
+    // With the weight's own strides, autograd can keep the gradient without a copy.
+    call.keep_strides(1, weight);
+  }
+  if (wanted[2] != 0) {
+    grads[2] = convert(sum(widen(grad), other_axes(grad.rank(), {1})), weight.dtype());
+  }
+  return grads;
+}
+
+}  // namespace
+
+TPU_OPS(convolution) {
+  define("convolution_overrideable", lowering<forward>);
+  define("convolution_backward_overrideable", lowering<backward>);
+}
+
+}  // namespace torch_tpu::ops
