@@ -1,0 +1,39 @@
+#pragma once
+
+#include "ops/call.h"
+
+namespace torch_tpu::ops {
+
+// The random tensors of one call, from Threefry-2x32. An element depends only on the call's key, the number of the
+// draw and its row-major index, so neither padding nor the place where the graph is cut can change it.
+class Random {
+ public:
+  Random(Call& call, const Dims& dims);
+
+  // The same source for use inside a loop. Each value of the integer scalar `round` gives other numbers.
+  Random in_round(Value round);
+  // 64 bits for each element, as two uint32 tensors.
+  std::pair<Value, Value> bits();
+
+  // These take float32 or float64.
+  // In [0, 1).
+  Value uniform(DType dtype);
+  // In (0, 1), so that logarithms are finite.
+  Value open_uniform(DType dtype);
+  Value normal(DType dtype);
+  // Positive, with mean 1.
+  Value exponential(DType dtype);
+
+ private:
+  // A whole number below 2 ** count.
+  Value whole_number(DType dtype, int count);
+
+  std::pair<Value, Value> key_;
+  std::pair<Value, Value> index_;
+  int64_t draws_ = 0;
+};
+
+// In [0, 1), for any float type.
+Value random_uniform(Call& call, const Dims& dims, DType dtype);
+
+}  // namespace torch_tpu::ops
