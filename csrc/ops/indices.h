@@ -1,0 +1,62 @@
+#pragma once
+
+// What the lowerings that search, count, gather and scatter share.
+
+#include "ops/define.h"
+
+namespace torch_tpu::ops {
+
+// PyTorch lets a scalar stand for a vector of one element wherever an op takes a dimension.
+inline Value at_least_vector(Value x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
+inline Value flattened(Value x) { return reshape(x, {x.numel()}); }
+Dims with_size(Dims dims, int64_t axis, int64_t size);
+
+// int32 wherever it can hold `limit`, because a TPU only emulates int64.
+DType index_type(int64_t limit);
+// Each element's position along `axis`.
+Value positions(Builder& builder, const Dims& dims, int64_t axis);
+// How many elements of a bool tensor are true, in the index type.
+Value count_true(Value mask, const Dims& axes, bool keep = false);
+
+enum class Negatives : uint8_t { kRefused, kWrapped };
+
+// Narrows indices into an axis of `size` elements. One out of range fails the call and becomes `size`, which a
+// scatter skips.
+Value checked_indices(Call& call, Value indices, int64_t size, Negatives negatives = Negatives::kRefused);
+void check_index_dtype(const char* op, Value indices);
+
+// Elementwise take: `indices` has the sizes of `x`, except along `axis`.
+Value take_along(Value x, Value indices, int64_t axis);
+
+// The row-major positions of the first `count` true elements; `mask.numel()` where there are no more.
+Value true_positions(Value mask, int64_t count);
+// Turns a vector of row-major positions in a tensor of `dims` into a matrix with their coordinates along `axis`.
+Value coordinates(Value flat, const Dims& dims, int64_t axis);
+
+// Inclusive scans, in the dtype of `x`.
+Value running_sum(Value x, int64_t axis);
+Value running_maximum(Value x, int64_t axis);
+
+enum class Extreme : uint8_t { kLargest, kSmallest };
+enum class Tie : uint8_t { kFirst, kLast };
+
+// The start and the body of a reduction over values and their positions. NaN beats every number.
+Values extreme_identity(Value x, Value position, Extreme extreme, Tie tie);
+RegionBody keep_extreme(Extreme extreme, Tie tie);
+// The extreme along `axis`, which is dropped, and its first position.
+Values find_extreme(Value x, int64_t axis, Extreme extreme);
+
+// PyTorch's order, in which NaN follows every number.
+Value sorts_before(Value a, Value b);
+// Stable. The sorted values, and the positions that they came from.
+Values sort_with_positions(Value x, int64_t axis, bool descending = false);
+
+enum class Side : uint8_t { kLeft, kRight };
+
+// Where each element of `x` belongs along the last axis of `sorted`, a vector or a batch of rows that matches `x`.
+Value insertion_points(Value sorted, Value x, Side side);
+
+// The p-norm of each slice over `axes`, in the real type to compute in.
+Value vector_norm(Value x, double p, const Dims& axes, bool keep = false);
+
+}  // namespace torch_tpu::ops

@@ -1,0 +1,88 @@
+#include <algorithm>
+
+#include "ops/indices.h"
+
+namespace torch_tpu::ops {
+namespace {
+
+Value counting(Builder& builder, int64_t length, DType dtype) {
+  return convert(positions(builder, {length}, 0), dtype);
+}
+
+Value fill_range(Call& call, Ignored /*self*/, Value start, Factor step) {
+  const DType dtype = call.dtype(0);
+  TORCH_CHECK_NOT_IMPLEMENTED(is_integer(dtype) || is_float(dtype), "arange is not implemented for ",
+                              torch_name(dtype));
+  const Dims dims = call.sizes(0);
+  const Value index = counting(call.builder(), product(dims), math_type(dtype));
+  return reshape(convert_rounding(convert(start, index.dtype()) + step * index, dtype), dims);
+}
+
+// Each half counts from its own end, so that both ends are exact.
+Value evenly_spaced(Value start, Value end, int64_t steps, DType dtype) {
+  TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
+  const Value first = convert(start, dtype);
+  const Value last = convert(end, dtype);
+  if (steps <= 1) {
+    return broadcast_to(first, {steps});
+  }
+  const Value step = (last - first) / (steps - 1);
+  const Value position = positions(start.builder(), {steps}, 0);
+  return where(position < steps / 2, first + step * convert(position, dtype),
+               last - step * convert(steps - 1 - position, dtype));
+}
+
+// Integer results are truncated, so float32 would leave some of them off by one.
+DType spacing_type(const char* op, DType dtype) {
+  TORCH_CHECK_NOT_IMPLEMENTED(dtype != DType::kBool, op, " is not implemented for Bool");
+  return is_integer(dtype) ? DType::kF64 : math_type(dtype);
+}
+
+Value linspace(Call& call, Value start, Value end, int64_t steps) {
+  const DType dtype = call.dtype(3);
+  const Value points = evenly_spaced(convert_rounding(start, dtype), convert_rounding(end, dtype), steps,
+                                     spacing_type("linspace", dtype));
+  return convert_rounding(points, dtype);
+}
+
+Value logspace(Call& call, Value start, Value end, int64_t steps, double base) {
+  const DType dtype = call.dtype(4);
+  return convert_rounding(pow(base, evenly_spaced(start, end, steps, spacing_type("logspace", dtype))), dtype);
+}
+
+Value eye(Builder& builder, int64_t rows, int64_t columns, DType dtype) {
+  TORCH_CHECK(rows >= 0, "n must be greater or equal to 0, got ", rows);
+  TORCH_CHECK(columns >= 0, "m must be greater or equal to 0, got ", columns);
+  return convert(positions(builder, {rows, columns}, 0) == positions(builder, {rows, columns}, 1), dtype);
+}
+
+enum class Triangle : uint8_t { kLower, kUpper };
+
+template <Triangle Which>
+Value triangle_indices(Call& call, int64_t rows, int64_t columns, int64_t offset, std::optional<DType> dtype) {
+  TORCH_CHECK(rows >= 0, "row must be non-negative, got", rows);
+  TORCH_CHECK(columns >= 0, "col must be non-negative, got", columns);
+  offset = std::clamp(offset, -rows, columns);
+  int64_t count = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    count += std::clamp<int64_t>(Which == Triangle::kLower ? row + offset + 1 : columns - row - offset, 0, columns);
+  }
+  const Value diagonal = positions(call.builder(), {rows, columns}, 1) - positions(call.builder(), {rows, columns}, 0);
+  const Value inside = Which == Triangle::kLower ? diagonal <= offset : diagonal >= offset;
+  return convert(coordinates(true_positions(inside, count), inside.dims(), 0), dtype.value_or(DType::kS64));
+}
+
+}  // namespace
+
+TPU_OPS(ranges) {
+  define("fill_range_(Tensor(a!) self, Scalar start, Scalar step) -> Tensor(a!)", lowering<fill_range>);
+  define("linspace.out", lowering<linspace>);
+  define("logspace.out", lowering<logspace>);
+  define("eye.out", [](Call& call, int64_t size) { return eye(call.builder(), size, size, call.dtype(1)); });
+  define("eye.m_out",
+         [](Call& call, int64_t rows, int64_t columns) { return eye(call.builder(), rows, columns, call.dtype(2)); });
+  define("tril_indices", lowering<triangle_indices<Triangle::kLower>>);
+  define("triu_indices", lowering<triangle_indices<Triangle::kUpper>>);
+}
+
+}  // namespace torch_tpu::ops
