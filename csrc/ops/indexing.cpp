@@ -7,47 +7,6 @@
 namespace torch_tpu::ops {
 namespace {
 
-// How a scatter merges an update into the element that it lands on.
-enum class Merge : uint8_t { kReplace, kSum, kProduct, kMean, kMaximum, kMinimum };
-
-Merge parse_merge(const std::string& name) {
-  if (name == "sum" || name == "add") {
-    return Merge::kSum;
-  }
-  if (name == "prod" || name == "multiply") {
-    return Merge::kProduct;
-  }
-  if (name == "amax" || name == "max") {
-    return Merge::kMaximum;
-  }
-  if (name == "amin" || name == "min") {
-    return Merge::kMinimum;
-  }
-  TORCH_CHECK(name == "mean", "reduce argument must be either sum, prod, mean, amax or amin, got ", name);
-  return Merge::kMean;
-}
-
-Combiner combiner(Merge merge) {
-  return [merge](Value old, Value update) {
-    switch (merge) {
-      case Merge::kReplace: return update;
-      case Merge::kProduct: return old * update;
-      case Merge::kMaximum: return maximum(old, update);
-      case Merge::kMinimum: return minimum(old, update);
-      default: return old + update;
-    }
-  };
-}
-
-Value identity(Value like, Merge merge) {
-  switch (merge) {
-    case Merge::kProduct: return scalar_like(like, 1);
-    case Merge::kMaximum: return lowest(like.builder(), like.dtype());
-    case Merge::kMinimum: return highest(like.builder(), like.dtype());
-    default: return scalar_like(like, 0);
-  }
-}
-
 // Writes updates into a tensor at indices that it already knows.
 using Writer = std::function<Value(Value x, Value updates, const Combiner& combine)>;
 
@@ -55,7 +14,7 @@ Value merged(const Writer& write, Value self, Value updates, Merge merge, bool i
   const bool rounds = merge == Merge::kSum || merge == Merge::kProduct || merge == Merge::kMean;
   Value x = rounds ? widen(self) : self;
   if (!include_self) {
-    x = write(x, broadcast_to(identity(x, merge), updates.dims()), combiner(Merge::kReplace));
+    x = write(x, broadcast_to(merge_identity(x, merge), updates.dims()), combiner(Merge::kReplace));
   }
   x = write(x, convert(updates, x.dtype()), combiner(merge));
   if (merge == Merge::kMean) {
@@ -89,10 +48,15 @@ class ElementIndices {
         indexing_.index_batch_axes.push_back(i);
       }
     }
-    distinct_ = reshape(leading_part(indices, first_only), pick(indices.dims(), varying));
+    if (indices.numel() > 0) {
+      distinct_ = reshape(leading_part(indices, first_only), pick(indices.dims(), varying));
+    }
   }
 
   Value read(Value x) const {
+    if (x.numel() == 0 || indices_.numel() == 0) {
+      return full(x.builder(), {x.dtype(), indices_.dims()}, 0);
+    }
     x = reached_part(x);
     if (is_one_per_slice() && !is_complex(x.dtype())) {
       return amax(where(hits(x), x, lowest(x.builder(), x.dtype())), {axis_}, true);
@@ -101,6 +65,9 @@ class ElementIndices {
   }
 
   Value write(Value x, Value updates, const Combiner& combine) const {
+    if (indices_.numel() == 0) {
+      return x;
+    }
     const Value part = reached_part(x);
     const Value written = is_one_per_slice() ? where(hits(part), combine(part, updates), part)
                                              : scatter(part, distinct_, updates, indexing_, combine);
@@ -130,6 +97,12 @@ ElementIndices element_indices(Call& call, Value x, int64_t dim, Value index) {
     }
   }
   return {checked_indices(call, at_least_vector(index), x.size(axis)), axis, expanded_axes};
+}
+
+ElementIndices leading_indices(Value x, Value indices, int64_t axis) {
+  const Dims trailing = range(indices.rank(), x.rank());
+  const Dims dims = join(indices.dims(), pick(x.dims(), trailing));
+  return {broadcast_in_dim(indices, dims, range(0, indices.rank())), axis, trailing};
 }
 
 Value gather_elements(Call& call, Value self, int64_t dim, Value index) {
@@ -280,7 +253,11 @@ Value write_masked(Value x, Value mask, int64_t axis, Value values, bool accumul
 
 }  // namespace
 
-Value take_along(Value x, Value indices, int64_t axis) { return ElementIndices(indices, axis).read(x); }
+Value take_along(Value x, Value indices, int64_t axis) { return leading_indices(x, indices, axis).read(x); }
+
+Value put_along(Value x, Value indices, Value updates, int64_t axis, Merge merge) {
+  return leading_indices(x, indices, axis).write(x, updates, combiner(merge));
+}
 
 TPU_OPS(indexing) {
   define("gather", lowering<gather_elements>);

@@ -38,6 +38,44 @@ void check_index_dtype(const char* op, Value indices) {
               "(): Expected dtype int32 or int64 for index, but got ", torch_name(indices.dtype()));
 }
 
+Merge parse_merge(const std::string& name) {
+  if (name == "sum" || name == "add") {
+    return Merge::kSum;
+  }
+  if (name == "prod" || name == "multiply") {
+    return Merge::kProduct;
+  }
+  if (name == "amax" || name == "max") {
+    return Merge::kMaximum;
+  }
+  if (name == "amin" || name == "min") {
+    return Merge::kMinimum;
+  }
+  TORCH_CHECK(name == "mean", "reduce argument must be either sum, prod, mean, amax or amin, got ", name);
+  return Merge::kMean;
+}
+
+Combiner combiner(Merge merge) {
+  return [merge](Value old, Value update) {
+    switch (merge) {
+      case Merge::kReplace: return update;
+      case Merge::kProduct: return old * update;
+      case Merge::kMaximum: return maximum(old, update);
+      case Merge::kMinimum: return minimum(old, update);
+      default: return old + update;
+    }
+  };
+}
+
+Value merge_identity(Value like, Merge merge) {
+  switch (merge) {
+    case Merge::kProduct: return scalar_like(like, 1);
+    case Merge::kMaximum: return lowest(like.builder(), like.dtype());
+    case Merge::kMinimum: return highest(like.builder(), like.dtype());
+    default: return scalar_like(like, 0);
+  }
+}
+
 // A TPU sorts far faster than it scatters single elements.
 Value true_positions(Value mask, int64_t count) {
   const int64_t size = mask.numel();
@@ -47,7 +85,7 @@ Value true_positions(Value mask, int64_t count) {
                        : pad_axis(sorted, scalar_like(keys, size), 0, 0, count - size);
 }
 
-Value coordinates(Value flat, const Dims& dims, int64_t axis) {
+Value unravel(Value flat, const Dims& dims, int64_t axis) {
   if (dims.empty() || product(dims) == 0) {
     return full(flat.builder(), {flat.dtype(), with_size(Dims(2, flat.numel()), axis, std::ssize(dims))}, 0);
   }
@@ -58,6 +96,11 @@ Value coordinates(Value flat, const Dims& dims, int64_t axis) {
     parts.push_back(unsqueeze(flat / stride % size, axis));
   }
   return concatenate(parts, axis);
+}
+
+Value frequencies(Value indices, int64_t count) {
+  const Value zeros = full(indices.builder(), {indices.dtype(), {count}}, 0);
+  return put(zeros, indices, full_like(indices, 1), 0, combiner(Merge::kSum));
 }
 
 Values extreme_identity(Value x, Value position, Extreme extreme, Tie tie) {

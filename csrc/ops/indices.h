@@ -25,13 +25,26 @@ enum class Negatives : uint8_t { kRefused, kWrapped };
 Value checked_indices(Call& call, Value indices, int64_t size, Negatives negatives = Negatives::kRefused);
 void check_index_dtype(const char* op, Value indices);
 
-// Elementwise take: `indices` has the sizes of `x`, except along `axis`.
+// How a scatter merges an update into the element that it lands on.
+enum class Merge : uint8_t { kReplace, kSum, kProduct, kMean, kMaximum, kMinimum };
+
+Merge parse_merge(const std::string& name);
+Combiner combiner(Merge merge);
+// The scalar that leaves what it is merged with unchanged.
+Value merge_identity(Value like, Merge merge);
+
+// Elementwise take and put. `indices` has the leading sizes of `x`, except along `axis`, and holds for every element
+// of the axes that it lacks.
 Value take_along(Value x, Value indices, int64_t axis);
+Value put_along(Value x, Value indices, Value updates, int64_t axis, Merge merge);
 
 // The row-major positions of the first `count` true elements; `mask.numel()` where there are no more.
 Value true_positions(Value mask, int64_t count);
 // Turns a vector of row-major positions in a tensor of `dims` into a matrix with their coordinates along `axis`.
-Value coordinates(Value flat, const Dims& dims, int64_t axis);
+Value unravel(Value flat, const Dims& dims, int64_t axis);
+
+// How often each number below `count` occurs, in the dtype of `indices`. Larger ones are skipped.
+Value frequencies(Value indices, int64_t count);
 
 // Inclusive scans, in the dtype of `x`.
 Value running_sum(Value x, int64_t axis);
@@ -55,6 +68,9 @@ enum class Side : uint8_t { kLeft, kRight };
 
 // Where each element of `x` belongs along the last axis of `sorted`, a vector or a batch of rows that matches `x`.
 Value insertion_points(Value sorted, Value x, Side side);
+
+// A vector of `steps` numbers from one scalar to another, both included.
+Value evenly_spaced(Value start, Value end, int64_t steps, DType dtype);
 
 // The p-norm of each slice over `axes`, in the real type to compute in.
 Value vector_norm(Value x, double p, const Dims& axes, bool keep = false);

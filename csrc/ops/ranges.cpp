@@ -18,20 +18,6 @@ Value fill_range(Call& call, Ignored /*self*/, Value start, Factor step) {
   return reshape(convert_rounding(convert(start, index.dtype()) + step * index, dtype), dims);
 }
 
-// Each half counts from its own end, so that both ends are exact.
-Value evenly_spaced(Value start, Value end, int64_t steps, DType dtype) {
-  TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
-  const Value first = convert(start, dtype);
-  const Value last = convert(end, dtype);
-  if (steps <= 1) {
-    return broadcast_to(first, {steps});
-  }
-  const Value step = (last - first) / (steps - 1);
-  const Value position = positions(start.builder(), {steps}, 0);
-  return where(position < steps / 2, first + step * convert(position, dtype),
-               last - step * convert(steps - 1 - position, dtype));
-}
-
 // Integer results are truncated, so float32 would leave some of them off by one.
 DType spacing_type(const char* op, DType dtype) {
   TORCH_CHECK_NOT_IMPLEMENTED(dtype != DType::kBool, op, " is not implemented for Bool");
@@ -69,10 +55,24 @@ Value triangle_indices(Call& call, int64_t rows, int64_t columns, int64_t offset
   }
   const Value diagonal = positions(call.builder(), {rows, columns}, 1) - positions(call.builder(), {rows, columns}, 0);
   const Value inside = Which == Triangle::kLower ? diagonal <= offset : diagonal >= offset;
-  return convert(coordinates(true_positions(inside, count), inside.dims(), 0), dtype.value_or(DType::kS64));
+  return convert(unravel(true_positions(inside, count), inside.dims(), 0), dtype.value_or(DType::kS64));
 }
 
 }  // namespace
+
+// Each half counts from its own end, so that both ends are exact.
+Value evenly_spaced(Value start, Value end, int64_t steps, DType dtype) {
+  TORCH_CHECK(steps >= 0, "number of steps must be non-negative");
+  const Value first = convert(start, dtype);
+  const Value last = convert(end, dtype);
+  if (steps <= 1) {
+    return broadcast_to(first, {steps});
+  }
+  const Value step = (last - first) / (steps - 1);
+  const Value position = positions(start.builder(), {steps}, 0);
+  return where(position < steps / 2, first + step * convert(position, dtype),
+               last - step * convert(steps - 1 - position, dtype));
+}
 
 TPU_OPS(ranges) {
   define("fill_range_(Tensor(a!) self, Scalar start, Scalar step) -> Tensor(a!)", lowering<fill_range>);
