@@ -69,6 +69,18 @@ Value copy_sign(Value magnitude, Value sign) { return where(sign_bit(sign), -abs
 
 Value sign(Value x) { return x.dtype() == DType::kBool ? x : convert(x > 0, x.dtype()) - convert(x < 0, x.dtype()); }
 
+Value unit(Value x) {
+  if (!is_complex(x.dtype())) {
+    return sign(x);
+  }
+  const Value size = abs(x);
+  return where(size == 0, 0, complex(real(x) / size, imag(x) / size));
+}
+
+Value scaled(Value x, const Operand& factor) {
+  return is_complex(x.dtype()) ? complex(real(x) * factor, imag(x) * factor) : x * factor;
+}
+
 Value is_infinite(Value x) {
   if (is_complex(x.dtype())) {
     return is_infinite(real(x)) | is_infinite(imag(x));

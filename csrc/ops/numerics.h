@@ -30,6 +30,10 @@ Value sign_bit(Value x);
 Value copy_sign(Value magnitude, Value sign);
 // -1, 0 or 1; 0 for NaN.
 Value sign(Value x);
+// x / abs(x), or 0.
+Value unit(Value x);
+// Times a real factor, which is cheaper than a complex product.
+Value scaled(Value x, const Operand& factor);
 Value is_infinite(Value x);
 Value truncate(Value x);
 inline Value square(Value x) { return x * x; }

@@ -1,0 +1,281 @@
+// Orthogonal factorizations, eigenvalues, singular values, and what follows from them.
+
+#include <cmath>
+
+#include "ops/define.h"
+#include "ops/layers.h"
+#include "ops/matrices.h"
+#include "ops/numerics.h"
+
+namespace torch_tpu::ops {
+namespace {
+
+Dims matrix_axes(Value matrix) { return {matrix.rank() - 2, matrix.rank() - 1}; }
+Value squared_size(Value x) { return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x); }
+
+// Dividing a matrix by this keeps the squares of its elements from overflowing and vanishing.
+Value magnitude(Value matrix) {
+  const Value largest = amax(abs(matrix), matrix_axes(matrix), true);
+  return where(largest > 0, pow(2, clamp(round(log(largest) * std::numbers::log2e), -120, 120)), 1);
+}
+
+// An orthogonal matrix as LAPACK stores it: a product of reflections I - tau * v * v^H, each v below the diagonal.
+struct Reflections {
+  Value packed;
+  Value tau;
+
+  // Q * b or Q^H * b. All the reflections together are I - V * T * V^H, and the inverse of T is triangular.
+  Value apply(Value b, bool use_adjoint = false) const {
+    const int64_t rows = packed.size(-2);
+    const int64_t count = tau.size(-1);
+    const Value v = lower_triangle(top_left(packed, rows, count), -1) + identity(packed, rows, count);
+    const Value weights = as_column(use_adjoint ? conj(tau) : tau);
+    const Triangular shape{.lower = use_adjoint, .unit_diagonal = true};
+    return b - multiply(v, substitute(weights * multiply(adjoint(v), v), weights * multiply(adjoint(v), b), shape));
+  }
+
+  Value leading_columns(int64_t count) const { return apply(identity(packed, packed.size(-2), count)); }
+};
+
+// R is the upper triangle of `packed`.
+Reflections factor_qr(Value a) {
+  const Type tau{a.dtype(), join(batch_of(a), {std::min(a.size(-2), a.size(-1))})};
+  if (a.numel() == 0) {
+    return {a, full(a.builder(), tau, 0)};
+  }
+  const Value scale = magnitude(a);
+  const Values factored = custom_call("Qr", {scaled(a, 1 / scale)}, {a.type(), tau});
+  return {where(row_numbers(a) > column_numbers(a), factored[0], scaled(factored[0], scale)), factored[1]};
+}
+
+Values qr(Value a, const std::string& mode) {
+  check_matrices(a, "linalg.qr");
+  const Reflections q = factor_qr(a);
+  const int64_t inner = mode == "complete" ? a.size(-2) : q.tau.size(-1);
+  return {mode == "r" ? nothing(a) : q.leading_columns(inner), upper_triangle(top_left(q.packed, inner, a.size(-1)))};
+}
+
+void check_reflections(Value packed, Value tau, const char* op) {
+  TORCH_CHECK(packed.rank() >= 2, op, ": input must have at least 2 dimensions.");
+  TORCH_CHECK(packed.rank() == tau.rank() + 1, op,
+              ": Expected tau to have one dimension less than input, but got tau.ndim equal to ", tau.rank(),
+              " and input.ndim is equal to ", packed.rank());
+  TORCH_CHECK(batch_of(as_row(tau)) == batch_of(packed), op,
+              ": Expected batch dimensions of tau to be equal to input.shape[:-2], but got ", to_string(tau.dims()));
+  TORCH_CHECK(tau.size(-1) <= std::min(packed.size(-2), packed.size(-1)), op,
+              ": input.shape[-1] must be greater than or equal to tau.shape[-1]");
+  check_matrices(packed, op, "input");
+  check_same_dtype(packed, tau);
+}
+
+Value householder_product(Call& call, Value packed, Value tau) {
+  check_reflections(packed, tau, "torch.linalg.householder_product");
+  TORCH_CHECK(packed.size(-2) >= packed.size(-1),
+              "torch.linalg.householder_product: input.shape[-2] must be greater than or equal to input.shape[-1]");
+  return column_major(call, 0, Reflections{packed, tau}.leading_columns(packed.size(-1)));
+}
+
+Value apply_reflections(Call& call, Value packed, Value tau, Value b, bool left, bool use_adjoint) {
+  check_reflections(packed, tau, "torch.ormqr");
+  TORCH_CHECK(b.rank() >= 2, "torch.ormqr: other must have at least 2 dimensions.");
+  TORCH_CHECK(b.size(left ? -2 : -1) == packed.size(-2), "torch.ormqr: other.shape[", left ? -2 : -1,
+              "] must be equal to input.shape[-2]");
+  TORCH_CHECK(batch_of(b) == batch_of(packed),
+              "torch.ormqr: Expected batch dimensions of other to be equal to input.shape[:-2], but got ",
+              to_string(batch_of(b)));
+  check_same_dtype(packed, b);
+  const Reflections q{packed, tau};
+  return column_major(call, 0, left ? q.apply(b, use_adjoint) : adjoint(q.apply(adjoint(b), !use_adjoint)));
+}
+
+void check_finite(Call& call, Value a) {
+  call.check(~is_finite(a), Fault::kLinAlg,
+             "The algorithm failed to converge because the input matrix contained non-finite values.");
+}
+
+Values eigh(Value input, const std::string& triangle, bool with_vectors) {
+  check_matrices(input, "linalg.eigh");
+  const Type values{real_type(input.dtype()), join(batch_of(input), {input.size(-1)})};
+  if (input.numel() == 0) {
+    return {full(input.builder(), values, 0), with_vectors ? input : nothing(input)};
+  }
+  const Value a = hermitian_from(input, triangle == "U" || triangle == "u");
+  const Value scale = magnitude(a);
+  // Jacobi's method. The settings are: read the lower triangle, sort, the most sweeps, and the tolerance.
+  const Values solved = custom_call("Eigh", {scaled(a, 1 / scale)}, {a.type(), values},
+                                    values.dtype == DType::kF64 ? "1,1,100,1e-15" : "1,1,100,1e-7");
+  return {solved[1] * squeeze(scale, scale.rank() - 1), with_vectors ? solved[0] : nothing(a)};
+}
+
+// One-sided Jacobi: rotates pairs of rows until their first `length` elements are orthogonal. Row i of the top half
+// meets row i of the bottom half, and then all but one move on a place, as in a round-robin tournament.
+Value orthogonalize_rows(Value matrix, int64_t length) {
+  constexpr int kMostSweeps = 40;
+  Builder& builder = matrix.builder();
+  const int64_t axis = matrix.rank() - 2;
+  const int64_t half = (matrix.size(-2) + 1) / 2;
+  const Value even = pad_axis(matrix, scalar_like(matrix, 0), axis, 0, matrix.size(-2) % 2);
+  const double precision = epsilon(matrix.dtype());
+  const auto rows = [&](Value x, int64_t start, int64_t limit) { return slice_axis(x, axis, start, limit); };
+  const auto total = [&](Value x) { return sum(slice_axis(x, axis + 1, 0, length), {axis + 1}, true); };
+
+  const auto play_round = [&](Value /*round*/, const Values& state) -> Values {
+    const Value top_norm = total(squared_size(state[0]));
+    const Value bottom_norm = total(squared_size(state[1]));
+    const Value overlap = total(state[0] * conj(state[1]));
+    const Value bound = precision * sqrt(top_norm) * sqrt(bottom_norm);
+    const Value cotangent = (bottom_norm - top_norm) / (2 * abs(overlap));
+    const Value tangent =
+        where(abs(overlap) > bound, copy_sign(1 / (abs(cotangent) + sqrt(1 + square(cotangent))), cotangent), 0);
+    const Value cosine = 1 / sqrt(1 + square(tangent));
+    const Value sine = scaled(unit(overlap), cosine * tangent);
+    // A cosine that rounds to 1 would lengthen the rows a little in every round, so 1 - cosine is kept apart.
+    const Value versine = squared_size(sine) / (1 + cosine);
+    const Value top = state[0] - (scaled(state[0], versine) + sine * state[1]);
+    const Value bottom = state[1] - (scaled(state[1], versine) - conj(sine) * state[0]);
+    const Value unsettled = state[2] | any((abs(overlap) > std::sqrt(length) * 2 * bound) & (tangent != 0));
+    if (half == 1) {
+      return {top, bottom, unsettled};
+    }
+    return {concatenate({rows(top, 0, 1), rows(bottom, 0, 1), rows(top, 1, half - 1)}, axis),
+            concatenate({rows(bottom, 1, half), rows(top, half - 1, half)}, axis), unsettled};
+  };
+  const Values swept = while_loop(
+      {rows(even, 0, half), rows(even, half, 2 * half), constant(builder, DType::kBool, true),
+       constant(builder, DType::kS32, 0)},
+      [&](const Values& state) { return state[2] & (state[3] < kMostSweeps); },
+      [&](const Values& state) {
+        Values next = for_loop(2 * half - 1, {state[0], state[1], constant(builder, DType::kBool, false)}, play_round);
+        next.push_back(state[3] + 1);
+        return next;
+      });
+  // A whole tournament brings every row back to its place.
+  return rows(concatenate({swept[0], swept[1]}, axis), 0, matrix.size(-2));
+}
+
+struct Svd {
+  Value u, values, vh;
+};
+
+Svd factor_svd(Value a, bool full_matrices) {
+  const int64_t rows = a.size(-2);
+  const int64_t size = a.size(-1);
+  if (rows < size) {
+    const Svd flipped = factor_svd(adjoint(a), full_matrices);
+    return {adjoint(flipped.vh), flipped.values, adjoint(flipped.u)};
+  }
+  const int64_t width = full_matrices ? rows : size;
+  const int64_t axis = a.rank() - 2;
+  if (a.numel() == 0) {
+    const Value values = full(a.builder(), {real_type(a.dtype()), join(batch_of(a), {size})}, 0);
+    return {identity(a, rows, width), values, identity(a, size, size)};
+  }
+  // With A = Q * R, rotations G make the rows of G * R orthogonal: G * R = S * V^H, and U = Q * G^H.
+  const Value scale = magnitude(a);
+  const Reflections q = factor_qr(scaled(a, 1 / scale));
+  const Value r = upper_triangle(top_left(q.packed, size, size));
+  const Value rotated = orthogonalize_rows(concatenate({r, identity(a, size, size)}, axis + 1), size);
+  const Value norms = sqrt(sum(squared_size(top_left(rotated, size, size)), {axis + 1}));
+  const Values sorted = sort({norms, iota(a.builder(), {DType::kS32, norms.dims()}, axis)}, axis,
+                             [](const Values& keys) { return keys[0] > keys[1]; });
+  const Value ordered = permute_rows(rotated, sorted[1]);
+
+  // Dividing by the singular values would fail where they vanish. A second QR completes the basis there.
+  const Reflections basis = factor_qr(adjoint(top_left(ordered, size, size)));
+  const Value phases = unit(diagonal(basis.packed));
+  const Value v = basis.leading_columns(size) * as_row(where(phases == 0, 1, phases));
+  const Value rotations = pad(adjoint(slice_axis(ordered, axis + 1, size, 2 * size)), scalar_like(a, 0),
+                              Dims(a.rank(), 0), join(Dims(axis, 0), {rows - size, width - size}));
+  const Value u = q.apply(where(column_numbers(rotations) < size, rotations, identity(a, rows, width)));
+  return {u, sorted[0] * squeeze(scale, axis + 1), adjoint(v)};
+}
+
+Values svd(Call& call, Value a, bool full_matrices, bool with_vectors, const std::optional<std::string>& driver) {
+  check_matrices(a, "linalg.svd");
+  TORCH_CHECK(!driver,
+              "torch.linalg.svd: keyword argument `driver=` is only supported on CUDA inputs with cuSOLVER backend.");
+  check_finite(call, a);
+  const auto [u, values, vh] = factor_svd(a, full_matrices && with_vectors);
+  return {with_vectors ? u : nothing(a), values, with_vectors ? vh : nothing(a)};
+}
+
+// Every driver gets the solution of least norm. The driver decides only which other results are filled in.
+Values least_squares(Call& call, Value a, Value b, Value cutoff, const std::optional<std::string>& chosen) {
+  const std::string driver = chosen.value_or("gelsy");
+  TORCH_CHECK(a.rank() >= 2, "torch.linalg.lstsq: input must have at least 2 dimensions.");
+  TORCH_CHECK(b.rank() >= 1, "torch.linalg.lstsq: other must have at least 1 dimension.");
+  TORCH_CHECK(
+      a.rank() == b.rank() || a.rank() == b.rank() + 1,
+      "torch.linalg.lstsq: input.dim() must be greater or equal to other.dim() and (input.dim() - other.dim()) <= 1");
+  TORCH_CHECK(driver == "gels" || driver == "gelsy" || driver == "gelsd" || driver == "gelss",
+              "torch.linalg.lstsq: parameter `driver` should be one of (gels, gelsy, gelsd, gelss)");
+  check_matrices(a, "torch.linalg.lstsq");
+  check_same_dtype(a, b);
+  const bool is_vector = b.rank() == 1 || b.dims() == Dims(a.dims().begin(), a.dims().end() - 1);
+  const Value targets = is_vector ? as_column(b) : b;
+  TORCH_CHECK(a.size(-2) == targets.size(-2), "torch.linalg.lstsq: input.size(-2) should match other.size(",
+              is_vector ? -1 : -2, ")");
+  check_finite(call, a);
+
+  a = with_batch(a, broadcast_dims(batch_of(a), batch_of(targets)));
+  const int64_t axis = a.rank() - 2;
+  const auto [u, values, vh] = factor_svd(a, false);
+  const double precision = epsilon(a.dtype());
+  Value ratio =
+      scalar_like(values, driver == "gels" ? 0 : precision * static_cast<double>(std::max(a.size(-2), a.size(-1))));
+  if (cutoff.defined() && driver != "gels") {
+    ratio = convert(cutoff, values.dtype());
+    ratio = where(ratio < 0, precision, ratio);
+  }
+  const Value kept = values > ratio * amax(values, {axis}, true);
+  const Value solution =
+      multiply(adjoint(vh), scaled(multiply(adjoint(u), targets), as_column(where(kept, 1 / values, 0))));
+  const Value rank = convert(sum(convert(kept, DType::kS32), {axis}), DType::kS64);
+  const bool has_residuals = a.size(-2) > a.size(-1) && driver != "gelsy";
+  return {is_vector ? squeeze(solution, axis + 1) : column_major(call, 0, solution),
+          has_residuals ? sum(squared_size(multiply(a, solution) - targets), {axis}) : nothing(values),
+          driver == "gels" ? nothing(rank) : rank, driver == "gelsd" || driver == "gelss" ? values : nothing(values)};
+}
+
+// Halves each matrix until its Taylor series converges quickly, and squares the sum as often.
+Value matrix_exp(Value input) {
+  check_square(input.rank() >= 2 ? widen(input) : input, "linalg.matrix_exp");
+  const Value a = widen(input);
+  const int64_t size = a.size(-1);
+  if (a.numel() == 0 || size == 1) {
+    return convert(exp(a), input.dtype());
+  }
+  const Value norm = amax(sum(abs(a), {a.rank() - 2}, true), {a.rank() - 1}, true);
+  const Value halvings = where(is_finite(norm), maximum(ceil(log(norm) * std::numbers::log2e) - 1, 0), 0);
+  const Value small = scaled(a, pow(2, -halvings));
+  const Value one = identity(a, size, size);
+  const int terms = norm.dtype() == DType::kF64 ? 24 : 15;
+  const Value series = for_loop(terms, {one}, [&](Value step, const Values& state) -> Values {
+    return {one + scaled(multiply(small, state[0]), 1 / convert(terms - step, norm.dtype()))};
+  })[0];
+  const Value result = while_loop(
+      {series, halvings}, [](const Values& state) { return any(state[1] > 0); },
+      [](const Values& state) -> Values {
+        return {where(state[1] > 0, multiply(state[0], state[0]), state[0]), state[1] - 1};
+      })[0];
+  return convert(where(is_finite(norm), result, kNan), input.dtype());
+}
+
+}  // namespace
+
+TPU_OPS(linalg_spectral) {
+  define("linalg_qr", lowering<qr>);
+  define("geqrf", [](Call& call, Value a) {
+    check_matrices(a, "torch.geqrf", "input");
+    const Reflections q = factor_qr(a);
+    return Values{column_major(call, 0, q.packed), q.tau};
+  });
+  define("linalg_householder_product", lowering<householder_product>);
+  define("ormqr", lowering<apply_reflections>);
+  define("_linalg_eigh", lowering<eigh>);
+  define("_linalg_svd", lowering<svd>);
+  define("linalg_lstsq", lowering<least_squares>);
+  define("linalg_matrix_exp", lowering<matrix_exp>);
+}
+
+}  // namespace torch_tpu::ops
