@@ -92,6 +92,15 @@ Value truncate(Value x) { return where(x < 0, ceil(x), floor(x)); }
 
 Value log1p_exp(Value x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 
+Value log_add_exp(Value a, Value b) {
+  check_dtype(is_inexact(a.dtype()), a.dtype());
+  const Value first_is_larger = real(a) > real(b);
+  const Value large = where(first_is_larger, a, b);
+  const Value small = where(first_is_larger, b, a);
+  // Equal infinities have no difference.
+  return where(is_infinite(real(a)) & (real(a) == real(b)), a, large + log1p(exp(small - large)));
+}
+
 Value polynomial(Value x, const std::vector<double>& coefficients) {
   Value total = full_like(x, coefficients.front());
   for (const double coefficient : std::span(coefficients).subspan(1)) {

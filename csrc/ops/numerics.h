@@ -39,6 +39,8 @@ Value truncate(Value x);
 inline Value square(Value x) { return x * x; }
 // log(1 + exp(x)), without overflow.
 Value log1p_exp(Value x);
+// log(exp(a) + exp(b)), likewise.
+Value log_add_exp(Value a, Value b);
 // The coefficients start at the highest power.
 Value polynomial(Value x, const std::vector<double>& coefficients);
 

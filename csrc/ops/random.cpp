@@ -3,10 +3,9 @@
 #include "ops/random.h"
 
 #include <array>
-#include <bit>
 #include <cmath>
 
-#include "ops/define.h"
+#include "ops/indices.h"
 #include "ops/numerics.h"
 
 namespace torch_tpu::ops {
@@ -187,9 +186,9 @@ Value permutation(Call& call, int64_t count, Ignored /*generator*/, Value out) {
   TORCH_CHECK(count - 1 <= default_limit(out.dtype()), "n cannot be greater than ", default_limit(out.dtype()),
               "+1 for ", torch_name(out.dtype()), " type.");
   const auto [high, low] = Random(call, {count}).bits();
-  const Value positions = iota(call.builder(), {count >> 31 == 0 ? DType::kS32 : DType::kS64, {count}}, 0);
+
   // With keys of 32 bits, ties would leave a long permutation partly in order.
-  const Values shuffled = sort({high, low, positions}, 0, [](const Values& keys) {
+  const Values shuffled = sort({high, low, positions(call.builder(), {count}, 0)}, 0, [](const Values& keys) {
     return (keys[0] < keys[1]) | ((keys[0] == keys[1]) & (keys[2] < keys[3]));
   });
   return convert(shuffled[2], out.dtype());
@@ -199,32 +198,14 @@ Value permutation(Call& call, int64_t count, Ignored /*generator*/, Value out) {
 Value sample_distinct(Call& call, Value weights, int64_t count) {
   const Value times = Random(call, weights.dims()).exponential(DType::kF32);
   const Value scores = convert(log(weights), DType::kF32) - log(times);
-  if (count > 1) {
-    return top_k(scores, count)[1];
-  }
-  const Value positions = iota(call.builder(), {DType::kS32, scores.dims()}, 1);
-  return amax(where(scores == amax(scores, {1}, true), positions, 0), {1}, true);
+  return count > 1 ? top_k(scores, count)[1] : unsqueeze(find_extreme(scores, 1, Extreme::kLargest)[1], 1);
 }
 
-// Bisects the running totals of each row.
 Value sample_with_replacement(Call& call, Value weights, int64_t count) {
-  const int64_t categories = weights.size(1);
-  const Window prefixes{.sizes = {1, categories}, .low = {0, categories - 1}};
-  const Value zero = scalar_like(weights, 0);
-  const Value sums = reduce_window(weights, zero, prefixes, [](Value a, Value b) { return a + b; });
   // A parallel sum rounds each prefix differently, which could give a category of weight zero a share.
-  const Value totals =
-      reduce_window(where(weights > 0, sums, 0), zero, prefixes, [](Value a, Value b) { return maximum(a, b); });
-  const Dims dims = {weights.size(0), count};
-  const Value targets = Random(call, dims).open_uniform(weights.dtype()) * amax(totals, {1}, true);
-  const Indexing in_rows{{}, {1}, {0}, {0}, {1}, 2};
-  const Values bounds = {full(call.builder(), {DType::kS32, dims}, 0),
-                         full(call.builder(), {DType::kS32, dims}, categories - 1)};
-  return for_loop(std::bit_width(static_cast<uint64_t>(categories)), bounds, [&](Value, const Values& span) -> Values {
-    const Value middle = (span[0] + span[1]) >> 1;
-    const Value beyond = gather(totals, middle, in_rows, {1, 1}) < targets;
-    return {where(beyond, middle + 1, span[0]), where(beyond, span[1], middle)};
-  })[1];
+  const Value totals = running_maximum(where(weights > 0, running_sum(weights, 1), 0), 1);
+  const Value targets = Random(call, {weights.size(0), count}).open_uniform(weights.dtype()) * amax(totals, {1}, true);
+  return insertion_points(totals, targets, Side::kLeft);
 }
 
 Value multinomial(Call& call, Value input, int64_t count, bool replacement) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/indices.h"
+#include "ops/numerics.h"
 
 namespace torch_tpu::ops {
 namespace {
@@ -26,15 +27,6 @@ Value cumsum(Call& call, Value x, int64_t dim) {
   const int64_t axis = wrap_axis(dim, x.rank());
   const bool counts = x.dtype() == DType::kBool && is_integer(call.result().dtype);
   return running_sum(counts ? convert(at_least_vector(x), index_type(x.numel())) : terms_of(call, x), axis);
-}
-
-Value log_add_exp(Value a, Value b) {
-  const Value ascending = real(a) < real(b);
-  const Value low = where(ascending, a, b);
-  const Value high = where(ascending, b, a);
-  // The difference of equal infinities would be NaN.
-  const Value same_infinity = (real(a) == real(b)) & ~is_finite(real(a));
-  return where(same_infinity, high, high + log1p(exp(low - high)));
 }
 
 Value logcumsumexp(Value x, int64_t dim) {

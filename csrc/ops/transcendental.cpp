@@ -18,15 +18,6 @@ Value logarithm(Value x, double base) {
   return where(pow(base, whole) == x, whole, estimate);
 }
 
-Value log_add_exp(Value a, Value b) {
-  check_dtype(is_inexact(a.dtype()), a.dtype());
-  const Value first_is_larger = real(a) > real(b);
-  const Value large = where(first_is_larger, a, b);
-  const Value small = where(first_is_larger, b, a);
-  // Equal infinities have no difference.
-  return where(is_infinite(real(a)) & (real(a) == real(b)), a, large + log1p(exp(small - large)));
-}
-
 Value log_add_exp2(Value a, Value b) {
   const Value total = maximum(floating(a), b) + log1p(pow(2, -abs(a - b))) * std::numbers::log2e;
   return where(is_infinite(a) & (a == b), a, total);
