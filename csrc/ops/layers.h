@@ -2,7 +2,8 @@
 
 // What the lowerings of torch.nn's layers share.
 
-#include "ops/define.h"
+#include "ops/indices.h"
+#include "ops/numerics.h"
 
 namespace torch_tpu::ops {
 
@@ -33,9 +34,33 @@ inline Value spread_over(Value reduced, Value like, const Dims& axes) {
 
 inline Value mean_over(Value x, const Dims& axes) { return sum(x, axes) / product(pick(x.dims(), axes)); }
 
-// The int32 coordinate along `axis` of each element of a tensor of `dims`.
-inline Value coordinates(Builder& builder, const Dims& dims, int64_t axis) {
-  return iota(builder, {DType::kS32, dims}, axis);
+// From `x` of [batch, rows, ...] and `indices` of [batch, count], the [batch, count, ...] rows that they name.
+inline Indexing batched_rows(Value x) { return {range(2, x.rank()), {1}, {0}, {0}, {1}, 2}; }
+
+inline Value take_rows(Value x, Value indices) {
+  return gather(x, indices, batched_rows(x), join({1, 1}, pick(x.dims(), range(2, x.rank()))));
+}
+
+// The transpose of take_rows: sums `updates` into `rows` rows of zeros.
+inline Value sum_into_rows(Value updates, Value indices, int64_t rows) {
+  const Value zeros = full(updates.builder(), {updates.dtype(), with_size(updates.dims(), 1, rows)}, 0);
+  return scatter(zeros, indices, updates, batched_rows(zeros), [](Value a, Value b) { return a + b; });
+}
+
+// The last `count` axes.
+inline Dims spatial_axes(Value x, int64_t count) { return range(x.rank() - count, x.rank()); }
+
+// An image or volume has channels and perhaps a batch axis, and only the batch may be empty.
+inline void check_spatial_input(const char* op, Value x, int64_t count) {
+  TORCH_CHECK(x.rank() == count + 1 || x.rank() == count + 2, op, ": expected a ", count + 1, "D or ", count + 2,
+              "D (batch mode) tensor, but got ", to_string(x.dims()));
+  TORCH_CHECK(product(pick(x.dims(), spatial_axes(x, count + 1))) > 0, op,
+              ": Expected input to have non-zero size for non-batch dimensions, but got ", to_string(x.dims()));
+}
+
+// The sizes of `x`, with `sizes` for the last ones.
+inline Dims with_spatial_sizes(Value x, const Dims& sizes) {
+  return join(pick(x.dims(), range(0, x.rank() - std::ssize(sizes))), sizes);
 }
 
 }  // namespace torch_tpu::ops

@@ -1,11 +1,7 @@
-#include <limits>
-
 #include "ops/layers.h"
 
 namespace torch_tpu::ops {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Value softmax_over(Value x, const Dims& axes) {
   const Value powers = exp(x - spread_over(amax(x, axes), x, axes));

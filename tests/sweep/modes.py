@@ -147,7 +147,7 @@ class Run:
 
 
 def is_same(old, new):
-    return old.shape == new.shape and bool(((old == new) | (old != old)).all())
+    return old.shape == new.shape and bool(((old == new) | old.isnan()).all())
 
 
 def dense_copy(value):
