@@ -1,0 +1,18 @@
+#pragma once
+
+#include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/Storage.h>
+
+#include "device/contents.h"
+
+namespace torch_tpu::device {
+
+// Gives storages empty Contents and a fake address range. Device memory comes only with values.
+c10::DeviceAllocator& allocator();
+c10::DataPtr allocate(size_t bytes, c10::DeviceIndex device);
+
+Contents& contents_of(const c10::StorageImpl& storage);
+// Keeps the StorageImpl, and the contents that still fit.
+void resize_storage(const c10::Storage& storage, size_t bytes);
+
+}  // namespace torch_tpu::device

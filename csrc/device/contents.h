@@ -1,0 +1,50 @@
+#pragma once
+
+#include "device/views.h"
+
+namespace torch_tpu::device {
+
+// What one storage holds: disjoint pieces in ascending order, nearly always one. Bytes outside them read as zero.
+// The lock of the device's queue guards it.
+class Contents {
+ public:
+  explicit Contents(int64_t bytes) : bytes_(bytes) {}
+
+  int64_t bytes() const { return bytes_; }
+
+  // Views must have elements.
+  graph::ValuePtr read(graph::Queue& queue, const Geometry& view);
+  void write(graph::Queue& queue, const Geometry& view, graph::ValuePtr value, bool guarded);
+
+  // The first write to a new storage, which `geometry` fills.
+  void initialise(const Geometry& geometry, graph::ValuePtr value) {
+    pieces_.push_back({.geometry = geometry, .value = std::move(value)});
+  }
+
+  // The pieces that hold a byte of the view's range.
+  std::span<const Piece> overlapping(const Geometry& view) const;
+  std::span<const Piece> pieces() const { return pieces_; }
+  void assign(std::span<const Piece> pieces) { pieces_.assign(pieces.begin(), pieces.end()); }
+  // Takes as much of `other` as fits.
+  void take_from(graph::Queue& queue, Contents& other);
+
+  // Set once an op has read this storage as a parameter; it then tells storages apart.
+  uint64_t parameter_serial = 0;
+
+ private:
+  using Pieces = c10::SmallVector<Piece, 1>;
+
+  void check_bounds(const Geometry& view) const;
+  // Makes `byte` a boundary between pieces.
+  void cut_at(graph::Queue& queue, int64_t byte);
+  Piece& replace(const Geometry& range, Piece piece);
+  // Makes one piece on the device hold the whole view, within bounds that suit the view's dtype.
+  Piece& cover(graph::Queue& queue, const Geometry& view);
+  Piece& upload(graph::Queue& queue, const Geometry& view);
+  Piece& merge(graph::Queue& queue, const Geometry& view);
+
+  int64_t bytes_;
+  Pieces pieces_;
+};
+
+}  // namespace torch_tpu::device

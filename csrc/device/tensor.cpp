@@ -1,0 +1,127 @@
+#include "device/tensor.h"
+
+#include <torch/csrc/autograd/graph_task.h>
+
+#include "device/dtype.h"
+#include "graph/runtime.h"
+#include "hlo/ops.h"
+
+namespace torch_tpu::device {
+namespace {
+
+thread_local bool in_optimizer_step = false;
+
+// Each bit is its own inverse, so this serves reads and writes.
+graph::ValuePtr apply_bits(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value) {
+  const bool conjugate = tensor.is_conj();
+  const bool negative = tensor.is_neg();
+  if (!conjugate && !negative) {
+    return value;
+  }
+  graph::Hash key;
+  graph::add_type(key, *value->type).add(conjugate ? 1 : 0).add(negative ? 1 : 0);
+  const auto fragment = graph::cached_fragment("conjugate or negative view", key, 1, [&](hlo::Builder& builder) {
+    hlo::Value x = builder.parameter(*value->type);
+    x = conjugate ? conj(x) : x;
+    return negative ? -x : x;
+  });
+  return queue.record(fragment, {&value, 1});
+}
+
+bool is_parameter(const at::Tensor& tensor) {
+  return tensor.requires_grad() && (tensor.is_view() ? tensor._base().is_leaf() : tensor.is_leaf());
+}
+
+}  // namespace
+
+graph::Queue& queue_of(const at::Tensor& tensor) { return graph::Runtime::get().queue(tensor.device().index()); }
+
+Geometry geometry_of(const at::Tensor& tensor) {
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  return {.dtype = to_dtype(tensor.scalar_type()),
+          .sizes = {sizes.begin(), sizes.end()},
+          .strides = {strides.begin(), strides.end()},
+          .offset = tensor.storage_offset()};
+}
+
+at::Tensor make_tensor(c10::DeviceIndex device, c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                       size_t bytes) {
+  auto storage = c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), static_cast<int64_t>(bytes),
+                                                       allocate(bytes, device), &allocator(), /*resizable=*/true);
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), c10::scalarTypeToTypeMeta(dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
+  return tensor;
+}
+
+graph::ValuePtr read(graph::Queue& queue, const at::Tensor& tensor) {
+  const Geometry view = geometry_of(tensor);
+  if (tensor.numel() == 0 || tensor._is_zerotensor()) {
+    return graph::make_fill(view.type(), {.is_zero = true});
+  }
+  return apply_bits(queue, tensor, contents_of(tensor).read(queue, view));
+}
+
+void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value, bool guarded) {
+  if (tensor.numel() > 0) {
+    contents_of(tensor).write(queue, geometry_of(tensor), apply_bits(queue, tensor, std::move(value)), guarded);
+  }
+}
+
+graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op) {
+  if (!is_parameter(tensor) || tensor.is_inference() || tensor.numel() == 0 || torch::autograd::get_current_graph_task_id() != -1) {
+    return {};
+  }
+  Contents& contents = contents_of(tensor);
+  graph::ParameterUse use;
+  if (contents.parameter_serial == 0) {
+    static std::atomic<uint64_t> last_serial = 0;
+    contents.parameter_serial = ++last_serial;
+    for (const Piece& piece : contents.pieces()) {
+      // Modules initialise their parameters in place, unlike an input that merely requires a gradient.
+      use.ends_initialisation |= piece.value && piece.value->is_pending() && tensor._version() > 0;
+      // A parameter that starts as ones or zeros will be a buffer from the second step on.
+      if (auto* fill = piece.value ? std::get_if<graph::Fill>(&piece.value->state) : nullptr) {
+        fill->is_state = true;
+      }
+    }
+  }
+  use.identity = graph::Hash().add(op).add(contents.parameter_serial).add(tensor.storage_offset()).word() | 1;
+  return use;
+}
+
+void begin_optimizer_step() { in_optimizer_step = true; }
+
+void end_optimizer_step() {
+  in_optimizer_step = false;
+  if (!graph::Runtime::started()) {
+    return;
+  }
+  graph::Runtime& runtime = graph::Runtime::get();
+  for (int device = 0; device < runtime.device_count(); ++device) {
+    const std::scoped_lock lock(runtime.queue(device));
+    runtime.queue(device).launch();
+  }
+}
+
+void fill(const at::Tensor& tensor, const at::Tensor& cpu_element, bool is_zero) {
+  graph::Fill value{.is_zero = is_zero, .is_state = in_optimizer_step};
+  if (!is_zero) {
+    std::memcpy(value.element.data(), cpu_element.const_data_ptr(), cpu_element.element_size());
+  }
+  // An expanded tensor may be filled, and has fewer elements in memory than it shows.
+  Geometry view = geometry_of(tensor);
+  for (size_t axis = 0; axis < view.sizes.size(); ++axis) {
+    view.sizes[axis] = view.strides[axis] == 0 ? std::min<int64_t>(view.sizes[axis], 1) : view.sizes[axis];
+  }
+  if (view.numel() > 0) {
+    graph::Queue& queue = queue_of(tensor);
+    const std::scoped_lock lock(queue);
+    queue.begin_op({}, {});
+    contents_of(tensor).write(queue, view, apply_bits(queue, tensor, graph::make_fill(view.type(), value)), false);
+    queue.end_op();
+  }
+}
+
+}  // namespace torch_tpu::device

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "device/allocator.h"
+
+namespace torch_tpu::device {
+
+graph::Queue& queue_of(const at::Tensor& tensor);
+Geometry geometry_of(const at::Tensor& tensor);
+inline Contents& contents_of(const at::Tensor& tensor) { return contents_of(*tensor.storage().unsafeGetStorageImpl()); }
+
+// Holds nothing yet. `bytes` is the size of its storage.
+at::Tensor make_tensor(c10::DeviceIndex device, c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides,
+                       size_t bytes);
+
+// The queue's lock must be held for these three. Reading and writing honour the conjugate and negative bits.
+graph::ValuePtr read(graph::Queue& queue, const at::Tensor& tensor);
+void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value, bool guarded = false);
+// `op` stands for the op that is about to read `tensor`.
+graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op);
+
+// Fills made on this thread in between are an optimizer's state.
+void begin_optimizer_step();
+// Launches what every device has pending.
+void end_optimizer_step();
+void fill(const at::Tensor& tensor, const at::Tensor& cpu_element, bool is_zero = false);
+
+// A CPU tensor with the same elements. A view is cut out on the host, which needs no program, if that downloads no
+// more than `max_bytes` or twice the view.
+at::Tensor to_host(const at::Tensor& tensor, int64_t max_bytes);
+
+}  // namespace torch_tpu::device

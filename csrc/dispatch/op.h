@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "ops/define.h"
+
+namespace torch_tpu::dispatch {
+
+using Stack = std::vector<c10::IValue>;
+using ArgumentList = c10::ArrayRef<c10::IValue>;
+
+// A definition, tied to the overload that it names.
+struct Op {
+  const ops::Definition& definition;
+  c10::OperatorHandle handle;
+  // As messages name it: "add".
+  std::string name;
+  bool is_structured = false;
+  // For a foreach op: the op that it applies, and the position there of each of its own arguments.
+  const Op* element = nullptr;
+  std::vector<size_t> element_positions;
+
+  ops::Role role(size_t position) const {
+    if (element != nullptr) {
+      return position < element_positions.size() ? element->role(element_positions[position]) : ops::Role::kConstant;
+    }
+    return position < definition.roles.size() ? definition.roles[position] : ops::Role::kConstant;
+  }
+};
+
+// An overload that computes an op: the one that its definition names, or a sibling of it.
+struct Form {
+  enum class Kind : uint8_t { kNamed, kInPlace, kOut };
+
+  c10::OperatorHandle handle;
+  Kind kind;
+};
+
+// "add.Tensor" is ATen's; other namespaces are spelled out.
+c10::OperatorHandle find_op(const std::string& name);
+// The in-place and out= overloads that take the same inputs as a functional one.
+std::vector<Form> sibling_forms(const c10::OperatorHandle& functional);
+bool is_written(const c10::Argument& argument);
+// The positions of the arguments that receive an overload's results; none for a functional one.
+std::vector<size_t> destinations_of(const c10::FunctionSchema& schema);
+
+}  // namespace torch_tpu::dispatch

@@ -1,0 +1,141 @@
+#include "dispatch/registry.h"
+
+#include <ATen/native/Resize.h>
+
+#include <map>
+
+#include "device/backend.h"
+#include "dispatch/host_kernels.h"
+#include "dispatch/kernel.h"
+
+namespace torch_tpu::dispatch {
+namespace {
+
+using c10::DispatchKey;
+
+constexpr const char* kOwnNamespace = "torch_tpu";
+
+std::vector<void (*)(torch::Library&)>& host_families() {
+  static std::vector<void (*)(torch::Library&)> families;
+  return families;
+}
+
+// Structured ops are those whose functional form has a device-independent kernel over a CPU out= kernel.
+bool is_structured(const c10::OperatorHandle& op, const std::vector<Form>& siblings) {
+  return op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional) &&
+         op.hasKernelForDispatchKey(DispatchKey::CPU) && std::ranges::any_of(siblings, [](const Form& form) {
+           return form.kind == Form::Kind::kOut && form.handle.hasKernelForDispatchKey(DispatchKey::CPU) &&
+                  !form.handle.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd);
+         });
+}
+
+void link_to_element(Op& op, const Op& element) {
+  op.element = &element;
+  for (const c10::Argument& argument : op.handle.schema().arguments()) {
+    op.element_positions.push_back(
+        element.handle.schema().argumentIndexWithName(argument.name()).value_or(op.element_positions.size()));
+  }
+}
+
+void register_lowerings(torch::Library& aten) {
+  auto& declarations = *new torch::Library(torch::Library::DEF, kOwnNamespace, std::nullopt, __FILE__, __LINE__);
+  torch::Library& own = device::kernel_library(kOwnNamespace, DispatchKey::PrivateUse1);
+  auto& ops = *new std::map<std::string, Op>;
+  for (const ops::Definition& definition : ops::definitions()) {
+    std::string name = definition.name;
+    if (const size_t parenthesis = name.find('('); parenthesis != std::string::npos) {
+      declarations.def(definition.name.c_str());
+      name = std::string(kOwnNamespace) + "::" + name.substr(0, parenthesis);
+    }
+    const c10::OperatorHandle handle = find_op(name);
+    const std::string& qualified = handle.schema().name();
+    const Op op{.definition = definition, .handle = handle, .name = qualified.substr(qualified.rfind(':') + 1)};
+    TORCH_INTERNAL_ASSERT(ops.emplace(name, op).second, name, " is defined twice");
+  }
+  for (auto& [name, op] : ops) {
+    if (!op.definition.element_op.empty()) {
+      link_to_element(op, ops.at(op.definition.element_op));
+    }
+    std::vector<Form> forms = sibling_forms(op.handle);
+    op.is_structured = is_structured(op.handle, forms);
+    // A sibling with a definition of its own keeps that.
+    std::erase_if(forms, [&](const Form& form) {
+      return ops.contains(toString(form.handle.operator_name()).substr(std::string_view("aten::").size()));
+    });
+    forms.push_back({.handle = op.handle, .kind = Form::Kind::kNamed});
+    for (const Form& form : forms) {
+      (name.starts_with(kOwnNamespace) ? own : aten).impl(toString(form.handle.operator_name()).c_str(), make_kernel(op, form));
+    }
+  }
+}
+
+// An in-place or out= overload, as its functional one and a copy.
+class DerivedForm final : public c10::OperatorKernel {
+ public:
+  DerivedForm(c10::OperatorHandle functional, Form::Kind kind) : functional_(std::move(functional)), kind_(kind) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet /*keys*/, Stack* stack) const {
+    const Stack arguments = torch::jit::pop(*stack, op.schema().arguments().size());
+    Stack results(arguments.begin(), arguments.begin() + functional_.schema().arguments().size());
+    functional_.callBoxed(results);
+    const std::vector<size_t> destinations = destinations_of(op.schema());
+    for (size_t i = 0; i < destinations.size(); ++i) {
+      const at::Tensor& destination = arguments[destinations[i]].toTensor();
+      if (const at::Tensor& result = results[i].toTensor(); result.defined()) {
+        TORCH_CHECK(destination.device() == result.device(), "Expected out tensor to have device ", result.device(),
+                    ", but got ", destination.device(), " instead");
+        TORCH_CHECK(destination.dtype() == result.dtype(), "Expected out tensor to have dtype ", result.dtype(),
+                    ", but got ", destination.dtype(), " instead");
+        if (kind_ == Form::Kind::kOut) {
+          at::native::resize_output(destination, result.sizes());
+        }
+        destination.copy_(result);
+      }
+      if (i < op.schema().returns().size()) {
+        stack->emplace_back(destination);
+      }
+    }
+  }
+
+ private:
+  c10::OperatorHandle functional_;
+  Form::Kind kind_;
+};
+
+}  // namespace
+
+bool add_host_family(void (*register_family)(torch::Library&)) {
+  host_families().push_back(register_family);
+  return true;
+}
+
+std::vector<at::Tensor> call_own_op(const char* name, std::vector<c10::IValue> arguments) {
+  const c10::OperatorHandle op = find_op(std::string(kOwnNamespace) + "::" + name);
+  // Straight to the kernel: these ops have no derivatives, and the op that calls them has its own.
+  op.callBoxedForDispatchKey(DispatchKey::PrivateUse1, arguments);
+  std::vector<at::Tensor> results;
+  for (const c10::IValue& result : arguments) {
+    for (const c10::IValue& item : result.isList() ? result.toListRef() : ArgumentList(result)) {
+      results.push_back(item.toTensor());
+    }
+  }
+  return results;
+}
+
+void derive_forms(torch::Library& library, const std::string& functional_name) {
+  const c10::OperatorHandle functional = find_op(functional_name);
+  for (const Form& form : sibling_forms(functional)) {
+    library.impl(toString(form.handle.operator_name()).c_str(),
+                 torch::CppFunction::makeFromBoxedFunctor(std::make_unique<DerivedForm>(functional, form.kind)));
+  }
+}
+
+void register_kernels() {
+  torch::Library& aten = device::kernel_library("aten", DispatchKey::PrivateUse1);
+  register_lowerings(aten);
+  for (const auto register_family : host_families()) {
+    register_family(aten);
+  }
+}
+
+}  // namespace torch_tpu::dispatch

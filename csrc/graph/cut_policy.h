@@ -1,0 +1,71 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "graph/trace.h"
+
+namespace torch_tpu::graph {
+
+// How the next op uses a model's parameters, outside a backward pass.
+struct ParameterUse {
+  // Stands for the op and the parameter's storage; 0 if the op reads no parameter.
+  uint64_t identity = 0;
+  // The parameter is read for the first time, and pending nodes initialise it.
+  bool ends_initialisation = false;
+
+  void merge(ParameterUse other) {
+    identity = identity != 0 ? identity : other.identity;
+    ends_initialisation |= other.ends_initialisation;
+  }
+};
+
+// Decides when to launch although nothing is read. It sees only the stream of ops, so that keys repeat.
+class CutPolicy {
+ public:
+  bool cuts_before(const Trace& trace, const Hash& next_fragment, ParameterUse use) const {
+    const size_t nodes = trace.nodes().size();
+    if (use.ends_initialisation && nodes >= kMinInitialisation) {
+      return true;
+    }
+    if (nodes < kMinRepeat) {
+      return false;
+    }
+    if (first_use_ == 0) {
+      // Without parameters to go by, cut where the trace's first op comes again.
+      return nodes >= kLong || (nodes >= kLong / 4 && next_fragment == trace.nodes()[0].fragment->hash);
+    }
+    return use.identity == first_use_ || (nodes >= kLong && uses_.contains(use.identity)) || nodes >= kMaxNodes;
+  }
+
+  // Pending nodes keep their inputs alive, so a loop that only uploads must launch now and then.
+  bool cuts_before_upload(const Trace& trace, int64_t bytes) {
+    uploaded_bytes_ += trace.nodes().empty() ? 0 : bytes;
+    return uploaded_bytes_ > kMaxUploadedBytes;
+  }
+
+  void note(ParameterUse use) {
+    if (use.identity != 0) {
+      first_use_ = first_use_ == 0 ? use.identity : first_use_;
+      uses_.insert(use.identity);
+    }
+  }
+
+  void clear() {
+    first_use_ = 0;
+    uses_.clear();
+    uploaded_bytes_ = 0;
+  }
+
+ private:
+  static constexpr size_t kMinInitialisation = 4;
+  static constexpr size_t kMinRepeat = 256;
+  static constexpr size_t kLong = 4096;
+  static constexpr size_t kMaxNodes = 32768;
+  static constexpr int64_t kMaxUploadedBytes = int64_t{1} << 30;
+
+  uint64_t first_use_ = 0;
+  std::unordered_set<uint64_t> uses_;
+  int64_t uploaded_bytes_ = 0;
+};
+
+}  // namespace torch_tpu::graph

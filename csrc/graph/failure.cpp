@@ -1,0 +1,55 @@
+#include "graph/failure.h"
+
+#include <map>
+#include <mutex>
+
+#include "graph/hash.h"
+#include "pjrt/plugin.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+void (*installed_thrower)(const Failure&) = nullptr;
+
+struct Checks {
+  std::mutex mutex;
+  std::map<int32_t, Failure> by_code;
+};
+
+Checks& checks() {
+  static auto& instance = *new Checks;
+  return instance;
+}
+
+}  // namespace
+
+Failure Failure::from(const std::exception& error, const std::string& context) {
+  // The plugin's messages can quote the whole program.
+  constexpr size_t kMaxLength = 2000;
+  const auto* from_plugin = dynamic_cast<const pjrt::Error*>(&error);
+  return {.kind = from_plugin != nullptr && from_plugin->out_of_memory() ? Kind::kOutOfMemory : Kind::kRuntime,
+          .message = context + ": " + std::string(error.what()).substr(0, kMaxLength)};
+}
+
+void set_failure_thrower(void (*thrower)(const Failure&)) { installed_thrower = thrower; }
+
+void raise(const Failure& failure) {
+  if (installed_thrower != nullptr) {
+    installed_thrower(failure);
+  }
+  throw std::runtime_error(failure.message);
+}
+
+int32_t check_code(const Failure& failure) {
+  const auto code = static_cast<int32_t>(Hash().add(failure.message).word() >> 33) | 1;
+  const std::scoped_lock lock(checks().mutex);
+  checks().by_code.try_emplace(code, failure);
+  return code;
+}
+
+Failure failure_of(int32_t code) {
+  const std::scoped_lock lock(checks().mutex);
+  return checks().by_code.at(code);
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <string>
+
+namespace torch_tpu::graph {
+
+// An error that is found after its op has returned, and is kept until a read can raise it.
+struct Failure {
+  enum class Kind : uint8_t { kIndex, kRuntime, kLinAlg, kOutOfMemory };
+
+  Kind kind = Kind::kRuntime;
+  std::string message;
+
+  // "<context>: <what went wrong>"
+  static Failure from(const std::exception& error, const std::string& context);
+};
+
+// The layer above turns failures into its own exceptions. Until it does, they are runtime_errors.
+void set_failure_thrower(void (*thrower)(const Failure&));
+[[noreturn]] void raise(const Failure& failure);
+
+// The number, above 0, by which a program reports `failure`. It is the same in every process, since it is compiled in.
+int32_t check_code(const Failure& failure);
+Failure failure_of(int32_t code);
+
+}  // namespace torch_tpu::graph

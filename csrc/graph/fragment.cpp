@@ -1,0 +1,60 @@
+#include "graph/fragment.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+constexpr size_t kMaxInternalFragments = 8192;
+
+void add_region(Hash& hash, const hlo::Function& function, const hlo::Region& region) {
+  const auto add_values = [&](const std::vector<hlo::ValueId>& ids) {
+    hash.add(ids.size());
+    for (const hlo::ValueId id : ids) {
+      add_type(hash.add(id), function.types[id]);
+    }
+  };
+  add_values(region.parameters);
+  add_values(region.results);
+  hash.add(region.instructions.size());
+  for (const hlo::Instruction& instruction : region.instructions) {
+    hash.add(static_cast<uint64_t>(instruction.opcode)).add(instruction.text);
+    add_values(instruction.operands);
+    add_values(instruction.results);
+    for (const hlo::Dims& list : instruction.lists) {
+      hash.add(list);
+    }
+    for (const hlo::Region& inner : instruction.regions) {
+      add_region(hash, function, inner);
+    }
+  }
+}
+
+}  // namespace
+
+FragmentPtr make_fragment(std::string name, hlo::Function function, size_t operand_count,
+                          std::vector<int32_t> check_codes) {
+  auto fragment = std::make_shared<Fragment>();
+  const hlo::Region& body = function.body;
+  for (size_t i = operand_count; i < body.parameters.size(); ++i) {
+    fragment->slot_types.push_back(function.types[body.parameters[i]].dtype);
+  }
+  for (size_t i = 0; i + check_codes.size() < body.results.size(); ++i) {
+    fragment->result_types.push_back(std::make_shared<hlo::Type>(function.types[body.results[i]]));
+  }
+  // Of the function itself, so that the trace key cannot miss anything that the program depends on.
+  add_region(fragment->hash.add(operand_count), function, body);
+  for (const int32_t code : check_codes) {
+    fragment->hash.add(code);
+  }
+  fragment->name = std::move(name);
+  fragment->function = std::move(function);
+  fragment->operand_count = operand_count;
+  fragment->check_codes = std::move(check_codes);
+  return fragment;
+}
+
+BoundedCache<const Fragment>& internal_fragments() {
+  static auto& cache = *new BoundedCache<const Fragment>(kMaxInternalFragments);
+  return cache;
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "graph/bounded_cache.h"
+#include "hlo/function.h"
+
+namespace torch_tpu::graph {
+
+using TypePtr = std::shared_ptr<const hlo::Type>;
+
+// A slot is a number that reaches a program at run time. Slots travel in one array for each of these types.
+constexpr std::array kSlotTypes = {hlo::DType::kF32, hlo::DType::kS32, hlo::DType::kF64, hlo::DType::kS64};
+// A slot's bytes, in the low end.
+using SlotBits = uint64_t;
+
+// One op at one set of shapes and constants, lowered. Every node that stands for that op shares it.
+struct Fragment {
+  std::string name;
+  // Its parameters are the operands, then the slots. Its results are the values, then a bool for each check.
+  hlo::Function function;
+  size_t operand_count = 0;
+  std::vector<hlo::DType> slot_types;
+  std::vector<TypePtr> result_types;
+  std::vector<int32_t> check_codes;
+  // Stands for the function and the checks.
+  Hash hash;
+};
+
+using FragmentPtr = std::shared_ptr<const Fragment>;
+
+FragmentPtr make_fragment(std::string name, hlo::Function function, size_t operand_count,
+                          std::vector<int32_t> check_codes = {});
+
+BoundedCache<const Fragment>& internal_fragments();
+
+// For the fragments that views, copies and fills need. `build` declares the operands, then the slots.
+template <class Build>
+FragmentPtr cached_fragment(const char* name, Hash key, size_t operand_count, const Build& build) {
+  return internal_fragments().find_or_make(key.add(name), [&] {
+    hlo::Builder builder;
+    const hlo::Values results = {build(builder)};
+    return make_fragment(name, std::move(builder).finish(results), operand_count);
+  });
+}
+
+inline Hash& add_type(Hash& hash, const hlo::Type& type) {
+  return hash.add(static_cast<uint64_t>(type.dtype)).add(type.dims);
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,179 @@
+#include "graph/launcher.h"
+
+#include <unistd.h>
+
+#include "graph/counters.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+// Enough for the host to record the next step while one runs, without piling up results in memory.
+constexpr size_t kMaxInFlight = 3;
+
+// In the order of hlo::DType.
+constexpr std::array kBufferTypes = {
+    PJRT_Buffer_Type_PRED,       PJRT_Buffer_Type_S8,       PJRT_Buffer_Type_S16,    PJRT_Buffer_Type_S32,
+    PJRT_Buffer_Type_S64,        PJRT_Buffer_Type_U8,       PJRT_Buffer_Type_U16,    PJRT_Buffer_Type_U32,
+    PJRT_Buffer_Type_U64,        PJRT_Buffer_Type_F16,      PJRT_Buffer_Type_BF16,   PJRT_Buffer_Type_F32,
+    PJRT_Buffer_Type_F64,        PJRT_Buffer_Type_F8E4M3FN, PJRT_Buffer_Type_F8E5M2, PJRT_Buffer_Type_F8E4M3FNUZ,
+    PJRT_Buffer_Type_F8E5M2FNUZ, PJRT_Buffer_Type_C64,      PJRT_Buffer_Type_C128};
+
+PJRT_Buffer_Type buffer_type(hlo::DType dtype) { return kBufferTypes[static_cast<size_t>(dtype)]; }
+
+std::string mebibytes(int64_t bytes) { return std::to_string(bytes >> 20) + " MiB"; }
+
+void mark_lost_inputs(const Trace& trace, const Binding& binding, const std::exception& error) {
+  for (const Binding::Argument& argument : binding.arguments) {
+    if (!argument.donatable) {
+      continue;
+    }
+    Value& value = *trace.entries()[argument.index].value;
+    if (std::get<AllocationPtr>(value.state)->buffer.deleted()) {
+      value.state = std::make_shared<const Failure>(
+          Failure::from(error, "this tensor's memory was lost when " + *binding.description + " failed"));
+    }
+  }
+}
+
+}  // namespace
+
+Launcher::Launcher(const pjrt::Client& client, PJRT_Device* device)
+    : client_(client),
+      device_(device),
+      memory_limit_(client.memory_limit(device).value_or(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE))) {
+  clear_flag();
+}
+
+void Launcher::clear_flag() {
+  const int32_t zero = 0;
+  flag_ = std::make_shared<FaultFlag>(client_.upload(&zero, PJRT_Buffer_Type_S32, {}, device_), true,
+                                      flag_ ? flag_->generation + 1 : 0);
+}
+
+void Launcher::report(const Failure& failure) {
+  if (!unreported_) {
+    unreported_ = failure;
+  }
+}
+
+void Launcher::claim_memory(int64_t bytes) {
+  const int64_t in_use = bytes_in_use_;
+  if (bytes > memory_limit_ - in_use) {
+    throw pjrt::Error(PJRT_Error_Code_RESOURCE_EXHAUSTED, "out of memory: it needs " + mebibytes(bytes) + ", and " +
+                                                              mebibytes(in_use) + " of the device's " +
+                                                              mebibytes(memory_limit_) + " are in use");
+  }
+  peak_bytes_ = std::max<int64_t>(peak_bytes_, in_use + bytes);
+}
+
+AllocationPtr Launcher::upload(const void* data, const hlo::Type& type) {
+  claim_memory(type.bytes());
+  counters().bytes_to_device += type.bytes();
+  return std::make_shared<Allocation>(client_.upload(data, buffer_type(type.dtype), type.dims, device_), type.bytes(),
+                                      bytes_in_use_);
+}
+
+AllocationPtr Launcher::copy_from(const Allocation& source, const hlo::Type& type) {
+  claim_memory(type.bytes());
+  counters().bytes_between_devices += type.bytes();
+  return std::make_shared<Allocation>(source.buffer.copy_to(device_), type.bytes(), bytes_in_use_);
+}
+
+pjrt::Buffer Launcher::upload_slots(const Trace& trace, const std::vector<uint32_t>& positions, hlo::DType dtype) {
+  const size_t size = byte_size(dtype);
+  std::vector<char> bytes(positions.size() * size);
+  for (size_t i = 0; i < positions.size(); ++i) {
+    std::memcpy(&bytes[i * size], &trace.slots()[positions[i]], size);
+  }
+  counters().bytes_to_device += std::ssize(bytes);
+  return client_.upload(bytes.data(), buffer_type(dtype), hlo::Dims{std::ssize(positions)}, device_);
+}
+
+void Launcher::launch(const Trace& trace, const Launchable& launchable) {
+  using Kind = Binding::Argument::Kind;
+  const Binding& binding = launchable.binding;
+  std::array<pjrt::Buffer, kSlotTypes.size()> slots;
+  std::vector<PJRT_Buffer*> arguments;
+  std::vector<int64_t> kept;
+  int64_t donations = 0;
+  int64_t donated_bytes = 0;
+  for (const auto& [kind, index, donatable] : binding.arguments) {
+    if (kind == Kind::kSlots) {
+      slots[index] = upload_slots(trace, binding.slots[index], kSlotTypes[index]);
+      arguments.push_back(slots[index].get());
+    } else if (kind == Kind::kFaultFlag) {
+      arguments.push_back(flag_->buffer.get());
+    } else {
+      const ValuePtr& value = trace.entries()[index].value;
+      const auto& allocation = std::get<AllocationPtr>(value->state);
+      if (donatable && (value.use_count() > 1 || allocation.use_count() > 1)) {
+        kept.push_back(std::ssize(arguments));
+      } else if (donatable) {
+        ++donations;
+        donated_bytes += value->type->bytes();
+      }
+      arguments.push_back(allocation->buffer.get());
+    }
+  }
+  const pjrt::MemoryNeeds& needs = launchable.compiled->memory;
+  // Before anything is donated, so that a refusal loses nothing.
+  claim_memory(needs.outputs + needs.temporaries - donated_bytes);
+  while (in_flight_.size() >= kMaxInFlight) {
+    retire_oldest();
+  }
+
+  auto [outputs, done] = [&] {
+    try {
+      return launchable.compiled->executable.execute(device_, arguments, kept,
+                                                     binding.outputs.size() + (binding.gives_flag ? 1 : 0));
+    } catch (const pjrt::Error& error) {
+      mark_lost_inputs(trace, binding, error);
+      throw;
+    }
+  }();
+  ++launch_count_;
+  ++counters().launches;
+  counters().donations += donations;
+  in_flight_.push_back({.done = std::move(done), .description = binding.description});
+  if (binding.gives_flag) {
+    flag_ = std::make_shared<FaultFlag>(std::move(outputs.back()), false, flag_->generation);
+  }
+  for (size_t i = 0; i < binding.outputs.size(); ++i) {
+    if (const ValuePtr& value = trace.entries()[binding.outputs[i]].value) {
+      auto allocation = std::make_shared<Allocation>(std::move(outputs[i]), value->type->bytes(), bytes_in_use_);
+      allocation->flag = flag_;
+      allocation->made_by = binding.description;
+      value->state = std::move(allocation);
+    }
+  }
+}
+
+void Launcher::retire_oldest() {
+  const InFlight oldest = std::move(in_flight_.front());
+  in_flight_.pop_front();
+  try {
+    oldest.done.wait();
+  } catch (const pjrt::Error& error) {
+    report(Failure::from(error, "running " + *oldest.description + " failed"));
+  }
+}
+
+bool Launcher::finished(uint64_t count, bool wait) {
+  while (!in_flight_.empty() && launch_count_ - in_flight_.size() < count) {
+    if (!wait && !in_flight_.front().done.ready()) {
+      return false;
+    }
+    retire_oldest();
+  }
+  return true;
+}
+
+void Launcher::when_idle(std::function<void()> callback) {
+  // Independent programs may end in any order, so the callback runs when the last of them lets go of it.
+  const std::shared_ptr<void> last(nullptr, [callback = std::move(callback)](void*) { callback(); });
+  for (const InFlight& launch : in_flight_) {
+    launch.done.on_ready([last] {});
+  }
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <deque>
+#include <utility>
+
+#include "graph/compiler.h"
+
+namespace torch_tpu::graph {
+
+// One device's side of PJRT: it runs programs in order, moves bytes, and counts memory. Its queue's lock guards it.
+class Launcher {
+ public:
+  Launcher(const pjrt::Client& client, PJRT_Device* device);
+
+  // Gives the trace's outputs their memory. If it throws, inputs that were already donated are marked as lost.
+  void launch(const Trace& trace, const Launchable& launchable);
+  AllocationPtr upload(const void* data, const hlo::Type& type);
+  AllocationPtr copy_from(const Allocation& source, const hlo::Type& type);
+
+  uint64_t launch_count() const { return launch_count_; }
+  // Whether the first `count` launches are over.
+  bool finished(uint64_t count, bool wait);
+  // Runs `callback` once everything launched so far is over, perhaps on another thread.
+  void when_idle(std::function<void()> callback);
+
+  const std::shared_ptr<FaultFlag>& flag() const { return flag_; }
+  void clear_flag();
+  // The first failure that no read has raised yet.
+  void report(const Failure& failure);
+  std::optional<Failure> take_unreported() { return std::exchange(unreported_, std::nullopt); }
+
+  int64_t memory_limit() const { return memory_limit_; }
+  int64_t bytes_in_use() const { return bytes_in_use_; }
+  // Includes the temporaries of running programs.
+  int64_t peak_bytes() const { return std::max<int64_t>(peak_bytes_, bytes_in_use_); }
+  void reset_peak() { peak_bytes_ = bytes_in_use_.load(); }
+
+ private:
+  struct InFlight {
+    pjrt::Event done;
+    std::shared_ptr<const std::string> description;
+  };
+
+  pjrt::Buffer upload_slots(const Trace& trace, const std::vector<uint32_t>& positions, hlo::DType dtype);
+  void claim_memory(int64_t bytes);
+  void retire_oldest();
+
+  const pjrt::Client& client_;
+  PJRT_Device* device_;
+  int64_t memory_limit_;
+  std::atomic<int64_t> bytes_in_use_ = 0;
+  std::atomic<int64_t> peak_bytes_ = 0;
+  std::shared_ptr<FaultFlag> flag_;
+  std::deque<InFlight> in_flight_;
+  uint64_t launch_count_ = 0;
+  std::optional<Failure> unreported_;
+};
+
+}  // namespace torch_tpu::graph

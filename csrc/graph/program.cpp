@@ -1,0 +1,201 @@
+#include "graph/program.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "hlo/ops.h"
+#include "hlo/passes.h"
+#include "hlo/printer.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+using Kind = Binding::Argument::Kind;
+constexpr int32_t kNone = Trace::kNone;
+
+size_t slot_array(hlo::DType dtype) { return std::ranges::find(kSlotTypes, dtype) - kSlotTypes.begin(); }
+
+class Assembler {
+ public:
+  Assembler(const Trace& trace, std::vector<int32_t> outputs, const std::vector<bool>& skipped)
+      : trace_(trace),
+        values_(trace.entries().size()),
+        roots_(trace.entries().size()),
+        flag_after_(trace.nodes().size()) {
+    binding_.outputs = std::move(outputs);
+    find_roots();
+    find_needed_nodes(skipped);
+  }
+
+  Program run() && {
+    declare_slot_arrays();
+    flag_ = argument({.kind = Kind::kFaultFlag}, {hlo::DType::kS32, {}});
+    for (const size_t node : needed_) {
+      inline_node(node);
+    }
+    hlo::Values results;
+    for (const int32_t id : binding_.outputs) {
+      results.push_back(guarded_value(id));
+    }
+    if (binding_.gives_flag) {
+      results.push_back(flag_);
+    }
+    hlo::Function function = std::move(builder_).finish(results);
+    std::vector<Binding::Argument> used;
+    for (const size_t position : remove_dead_code(function)) {
+      used.push_back(binding_.arguments[position]);
+    }
+    binding_.arguments = std::move(used);
+    binding_.description = std::make_shared<std::string>(describe());
+    std::string text = hlo::print(function, pair_donations());
+    return {.binding = std::move(binding_), .text = std::move(text)};
+  }
+
+ private:
+  const Trace::Entry& entry(int32_t id) const { return trace_.entries()[id]; }
+
+  // An entry's root is what its tensor held before the trace's in-place writes.
+  void find_roots() {
+    for (int32_t id = 0; id < std::ssize(roots_); ++id) {
+      roots_[id] = entry(id).overwrites == kNone ? id : roots_[entry(id).overwrites];
+    }
+  }
+
+  bool is_guarded(int32_t id) const { return entry(id).guarded && entry(roots_[id]).node == kNone; }
+
+  void find_needed_nodes(const std::vector<bool>& skipped) {
+    std::vector<bool> needed(trace_.nodes().size());
+    const auto need = [&](int32_t id) {
+      if (entry(id).node != kNone) {
+        needed[entry(id).node] = true;
+      }
+    };
+    for (int32_t id : binding_.outputs) {
+      for (need(id); is_guarded(id); need(id)) {
+        id = entry(id).overwrites;
+      }
+    }
+    for (size_t i = needed.size(); i-- > 0;) {
+      const Trace::Node& node = trace_.nodes()[i];
+      // A check raises in PyTorch even when its op's result is dropped.
+      if (needed[i] || (!node.fragment->check_codes.empty() && (skipped.empty() || !skipped[i]))) {
+        needed_.push_back(i);
+        std::ranges::for_each(trace_.operands(node), need);
+      }
+    }
+    std::ranges::reverse(needed_);
+  }
+
+  hlo::Value argument(Binding::Argument source, const hlo::Type& type) {
+    binding_.arguments.push_back(source);
+    return builder_.parameter(type);
+  }
+
+  void declare_slot_arrays() {
+    for (const size_t index : needed_) {
+      const Trace::Node& node = trace_.nodes()[index];
+      uint32_t position = node.first_slot;
+      for (const hlo::DType dtype : node.fragment->slot_types) {
+        binding_.slots[slot_array(dtype)].push_back(position++);
+      }
+    }
+    for (size_t i = 0; i < kSlotTypes.size(); ++i) {
+      slot_arrays_[i] = argument({.kind = Kind::kSlots, .index = static_cast<int32_t>(i)},
+                                 {kSlotTypes[i], {std::ssize(binding_.slots[i])}});
+    }
+  }
+
+  hlo::Value next_slot(hlo::DType dtype) {
+    const size_t array = slot_array(dtype);
+    const int64_t position = slots_taken_[array]++;
+    return reshape(slice_axis(slot_arrays_[array], 0, position, position + 1), {});
+  }
+
+  hlo::Value value(int32_t id) {
+    if (!values_[id].defined()) {
+      values_[id] = argument({.kind = Kind::kInput, .index = id}, *entry(id).value->type);
+    }
+    return values_[id];
+  }
+
+  void inline_node(size_t index) {
+    const Trace::Node& node = trace_.nodes()[index];
+    const Fragment& fragment = *node.fragment;
+    hlo::Values arguments;
+    for (const int32_t id : trace_.operands(node)) {
+      arguments.push_back(value(id));
+    }
+    for (const hlo::DType dtype : fragment.slot_types) {
+      arguments.push_back(next_slot(dtype));
+    }
+    const hlo::Values results = builder_.inline_call(fragment.function, arguments);
+    const size_t value_count = fragment.result_types.size();
+    std::copy_n(results.begin(), value_count, values_.begin() + node.first_result);
+    for (size_t i = 0; i < fragment.check_codes.size(); ++i) {
+      flag_ = where((flag_ == 0) & results[value_count + i], fragment.check_codes[i], flag_);
+      binding_.gives_flag = true;
+    }
+    flag_after_[index] = flag_;
+  }
+
+  // The entry's value, or what its tensor held when a check first failed. Writes that no check separates share a select.
+  hlo::Value guarded_value(int32_t id) {
+    hlo::Value result = value(id);
+    while (is_guarded(id)) {
+      const hlo::Value flag = flag_after_[entry(id).node];
+      while (is_guarded(id) && flag_after_[entry(id).node].id() == flag.id()) {
+        id = entry(id).overwrites;
+      }
+      result = where(flag != 0, value(id), result);
+    }
+    return result;
+  }
+
+  // Each input gives its memory to the last output that was written over it.
+  std::vector<int> pair_donations() {
+    std::vector<int> heir(trace_.entries().size(), kNone);
+    for (int i = 0; i < std::ssize(binding_.outputs); ++i) {
+      heir[roots_[binding_.outputs[i]]] = i;
+    }
+    std::vector<int> aliases;
+    for (Binding::Argument& argument : binding_.arguments) {
+      aliases.push_back(argument.kind == Kind::kInput ? heir[argument.index] : kNone);
+      argument.donatable = aliases.back() != kNone;
+    }
+    return aliases;
+  }
+
+  std::string describe() const {
+    constexpr size_t kMaxNames = 24;
+    std::set<std::string> seen;
+    std::string names;
+    for (const size_t index : needed_) {
+      const std::string& name = trace_.nodes()[index].fragment->name;
+      if (seen.insert(name).second && seen.size() <= kMaxNames) {
+        names += (names.empty() ? "" : ", ") + name;
+      }
+    }
+    return "a program of " + std::to_string(needed_.size()) + (needed_.size() == 1 ? " op (" : " ops (") + names +
+           (seen.size() > kMaxNames ? ", ...)" : ")");
+  }
+
+  const Trace& trace_;
+  Binding binding_;
+  hlo::Builder builder_;
+  std::vector<size_t> needed_;
+  hlo::Values values_;
+  std::vector<int32_t> roots_;
+  std::array<hlo::Value, kSlotTypes.size()> slot_arrays_;
+  std::array<int64_t, kSlotTypes.size()> slots_taken_{};
+  hlo::Value flag_;
+  hlo::Values flag_after_;
+};
+
+}  // namespace
+
+Program assemble(const Trace& trace, std::vector<int32_t> outputs, const std::vector<bool>& skipped) {
+  return Assembler(trace, std::move(outputs), skipped).run();
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,201 @@
+#include "graph/queue.h"
+
+#include <algorithm>
+
+#include "graph/counters.h"
+#include "graph/recovery.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+using FailurePtr = std::shared_ptr<const Failure>;
+
+}  // namespace
+
+Queue::Queue(const pjrt::Client& client, PJRT_Device* device, Compiler& compiler, bool launch_blocking)
+    : compiler_(compiler), launcher_(client, device), launch_blocking_(launch_blocking) {}
+
+void Queue::begin_op(const Hash& fragment, ParameterUse use) {
+  if (policy_.cuts_before(trace_, fragment, use)) {
+    launch();
+  }
+  policy_.note(use);
+}
+
+void Queue::end_op() {
+  if (launch_blocking_) {
+    synchronize();
+  }
+}
+
+void Queue::record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
+                   std::span<ValuePtr> results) {
+  for (const ValuePtr& operand : operands) {
+    if (const auto* failure = std::get_if<FailurePtr>(&operand->state)) {
+      launcher_.take_unreported();
+      raise(**failure);
+    }
+  }
+  trace_.record(fragment, operands, slots, results);
+}
+
+ValuePtr Queue::record(const FragmentPtr& fragment, std::span<const ValuePtr> operands,
+                       std::span<const SlotBits> slots) {
+  ValuePtr result;
+  record(fragment, operands, slots, {&result, 1});
+  return result;
+}
+
+void Queue::give_state_fills_memory() {
+  Trace fills;
+  for (const Trace::Entry& entry : trace_.entries()) {
+    if (entry.node == Trace::kNone && entry.value->fill() != nullptr) {
+      fills.record_fill_as_result(entry.value);
+    }
+  }
+  if (!fills.nodes().empty()) {
+    launcher_.launch(fills, *compiler_.find(fills, fills.live_results()));
+  }
+}
+
+void Queue::launch() {
+  if (trace_.nodes().empty()) {
+    return;
+  }
+  if (const std::vector<int32_t> outputs = trace_.live_results(); !outputs.empty() || trace_.has_checks()) {
+    bool compiling = false;
+    try {
+      give_state_fills_memory();
+      compiling = true;
+      const auto launchable = compiler_.find(trace_, outputs);
+      compiling = false;
+      launcher_.launch(trace_, *launchable);
+    } catch (const pjrt::Error& error) {
+      recover(trace_, error, compiling, compiler_, launcher_);
+    }
+  }
+  trace_.clear();
+  policy_.clear();
+  ++cuts_;
+}
+
+ValuePtr Queue::upload(const void* row_major_data, hlo::Type type) {
+  if (policy_.cuts_before_upload(trace_, type.bytes())) {
+    launch();
+  }
+  try {
+    AllocationPtr allocation = launcher_.upload(row_major_data, type);
+    return std::make_shared<Value>(std::make_shared<hlo::Type>(std::move(type)), std::move(allocation));
+  } catch (const pjrt::Error& error) {
+    raise(Failure::from(error, "copying " + to_string(type) + " to the device failed"));
+  }
+}
+
+void Queue::raise_unreported() {
+  if (const auto failure = launcher_.take_unreported()) {
+    raise(*failure);
+  }
+}
+
+AllocationPtr Queue::allocation_of(const ValuePtr& value) {
+  const std::scoped_lock lock(*this);
+  if (value->is_pending()) {
+    launch();
+  }
+  raise_unreported();
+  if (const auto* failure = std::get_if<FailurePtr>(&value->state)) {
+    raise(**failure);
+  }
+  const auto* allocation = std::get_if<AllocationPtr>(&value->state);
+  return allocation != nullptr ? *allocation : nullptr;
+}
+
+void Queue::raise_fault(const std::shared_ptr<FaultFlag>& flag) {
+  if (!flag || flag->settled) {
+    return;
+  }
+  int32_t code = 0;
+  std::optional<Failure> failure;
+  try {
+    flag->buffer.download(&code, sizeof(code), 0).wait();
+    failure = code != 0 ? std::optional(failure_of(code)) : std::nullopt;
+  } catch (const pjrt::Error& error) {
+    failure = Failure::from(error, "an earlier program failed");
+  }
+  flag->settled = true;
+  if (!failure) {
+    return;
+  }
+  const std::scoped_lock lock(*this);
+  if (flag->generation == launcher_.flag()->generation) {
+    // What was recorded before the error is raised must still see the flag.
+    launch();
+    launcher_.clear_flag();
+    raise(*failure);
+  }
+}
+
+void Queue::download(const ValuePtr& value, void* row_major_destination) {
+  const hlo::Type& type = *value->type;
+  std::unique_lock lock(*this);
+  const AllocationPtr allocation = allocation_of(value);
+  if (!allocation) {
+    const size_t size = byte_size(type.dtype);
+    for (int64_t i = 0, count = type.numel(); i < count; ++i) {
+      std::memcpy(static_cast<char*>(row_major_destination) + i * size, value->fill()->element.data(), size);
+    }
+    return;
+  }
+  lock.unlock();
+  ++counters().downloads;
+  counters().bytes_to_host += type.bytes();
+  try {
+    allocation->buffer.download(row_major_destination, type.bytes(), type.rank()).wait();
+  } catch (const pjrt::Error& error) {
+    lock.lock();
+    launcher_.finished(launcher_.launch_count(), /*wait=*/true);
+    // A flag that passed through the failed program would fail every later one.
+    launcher_.clear_flag();
+    raise_unreported();
+    raise(Failure::from(error, allocation->made_by ? "running " + *allocation->made_by + " failed" : "a copy failed"));
+  }
+  raise_fault(allocation->flag);
+}
+
+ValuePtr Queue::copy_to(Queue& destination, const ValuePtr& value) {
+  std::unique_lock source_lock(*this);
+  const AllocationPtr source = allocation_of(value);
+  if (!source) {
+    return std::make_shared<Value>(value->type, value->state);
+  }
+  source_lock.unlock();
+  // The other device's programs do not see this one's flag.
+  raise_fault(source->flag);
+  const std::scoped_lock lock(destination);
+  try {
+    return std::make_shared<Value>(value->type, destination.launcher_.copy_from(*source, *value->type));
+  } catch (const pjrt::Error& error) {
+    raise(Failure::from(error, "copying " + to_string(*value->type) + " between devices failed"));
+  }
+}
+
+void Queue::synchronize() {
+  const std::scoped_lock lock(*this);
+  reached(mark(), /*wait=*/true);
+  raise_unreported();
+  raise_fault(std::shared_ptr(launcher_.flag()));
+}
+
+Queue::Mark Queue::mark() const {
+  // Pending nodes take up to two launches: one for state fills, and their own.
+  return trace_.nodes().empty() ? Mark{cuts_, launcher_.launch_count()} : Mark{cuts_ + 1, launcher_.launch_count() + 2};
+}
+
+bool Queue::reached(Mark mark, bool wait) {
+  if (cuts_ < mark.cuts) {
+    launch();
+  }
+  return launcher_.finished(mark.launches, wait);
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "graph/cut_policy.h"
+#include "graph/launcher.h"
+
+namespace torch_tpu::graph {
+
+// One device's deferred work. Any thread may record, so callers hold the lock (a Queue is Lockable) around every call
+// but those that say otherwise.
+class Queue {
+ public:
+  Queue(const pjrt::Client& client, PJRT_Device* device, Compiler& compiler, bool launch_blocking);
+
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+
+  // These two bracket an op: its reads, its node and its writes. They are the only places where an op is cut off.
+  void begin_op(const Hash& fragment, ParameterUse use);
+  void end_op();
+
+  // Fills `results`, which has room for each of the fragment's.
+  void record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
+              std::span<ValuePtr> results);
+  // For a fragment with one result.
+  ValuePtr record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots = {});
+  void note_overwrite(const Value& old_value, const Value& new_value, bool guarded) {
+    trace_.note_overwrite(old_value, new_value, guarded);
+  }
+
+  // Starts all that is pending. A failure is kept for the next read.
+  void launch();
+  ValuePtr upload(const void* row_major_data, hlo::Type type);
+
+  // These take the lock themselves, and raise what went wrong earlier.
+  void download(const ValuePtr& value, void* row_major_destination);
+  // Device to device.
+  ValuePtr copy_to(Queue& destination, const ValuePtr& value);
+  void synchronize();
+
+  // A point in the work, for events: all that has been recorded so far.
+  struct Mark {
+    uint64_t cuts;
+    uint64_t launches;
+  };
+  Mark mark() const;
+  bool reached(Mark mark, bool wait);
+
+  Launcher& launcher() { return launcher_; }
+
+ private:
+  void give_state_fills_memory();
+  AllocationPtr allocation_of(const ValuePtr& value);
+  void raise_unreported();
+  void raise_fault(const std::shared_ptr<FaultFlag>& flag);
+
+  std::recursive_mutex mutex_;
+  Compiler& compiler_;
+  Launcher launcher_;
+  bool launch_blocking_;
+  Trace trace_;
+  CutPolicy policy_;
+  uint64_t cuts_ = 0;
+};
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "graph/launcher.h"
+
+namespace torch_tpu::graph {
+
+// Saves what it can of a trace that could not be compiled or launched. Results that do not depend on the failed op
+// are computed. A tensor that was being updated in place keeps its last good value. All others hold the failure.
+void recover(const Trace& trace, const std::exception& error, bool was_compiling, Compiler& compiler,
+             Launcher& launcher);
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,85 @@
+#include "graph/runtime.h"
+
+#include <pthread.h>
+
+#include "hlo/ops.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+pjrt::PlatformRequest& installed_plugins() {
+  static auto& request = *new pjrt::PlatformRequest;
+  return request;
+}
+
+std::atomic<Runtime*> instance = nullptr;
+std::atomic<bool> forked = false;
+
+const pjrt::Plugin& load_quietly(const pjrt::Platform& platform) {
+  // XLA's plugins otherwise log routine events to standard error.
+  setenv("TF_CPP_MIN_LOG_LEVEL", "2", /*replace=*/0);
+  return pjrt::load_plugin(platform.plugin_path);
+}
+
+}  // namespace
+
+void Runtime::configure(pjrt::PlatformRequest installed) { installed_plugins() = std::move(installed); }
+
+const pjrt::Platform& Runtime::platform() {
+  static const auto& chosen = *new pjrt::Platform([] {
+    const Settings settings = Settings::from_environment();
+    pjrt::PlatformRequest request = installed_plugins();
+    request.name = settings.platform;
+    request.device_count = settings.device_count;
+    return choose_platform(request, pjrt::find_chips());
+  }());
+  return chosen;
+}
+
+bool Runtime::started() { return instance != nullptr; }
+bool Runtime::in_bad_fork() { return forked; }
+
+Runtime& Runtime::get() {
+  if (Runtime* running = instance.load(std::memory_order_acquire)) {
+    return *running;
+  }
+  hlo::require(!forked,
+               "the \"tpu\" device cannot be used in a process that was forked after its first use. "
+               "Start the process with the \"spawn\" method.");
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  if (instance == nullptr) {
+    Settings settings = Settings::from_environment();
+    hlo::require(settings.problem.empty(), settings.problem);
+    hlo::require(platform().problem.empty(), platform().problem);
+    instance = new Runtime(std::move(settings), platform());
+    // The plugin's threads do not exist in a child, so any wait there would last forever.
+    pthread_atfork(nullptr, nullptr, [] {
+      forked = true;
+      instance = nullptr;
+    });
+    if (!platform().announcement.empty()) {
+      tell_user(platform().announcement);
+    }
+  }
+  return *instance;
+}
+
+Runtime::Runtime(Settings settings, const pjrt::Platform& platform)
+    : settings_(std::move(settings)),
+      client_(load_quietly(platform), platform.client_options),
+      compiler_(client_, settings_) {
+  // PyTorch has been told the count already, and cannot change it.
+  const size_t count = std::min<size_t>(client_.devices().size(), platform.device_count);
+  for (size_t i = 0; i < count; ++i) {
+    queues_.push_back(std::make_unique<Queue>(client_, client_.devices()[i], compiler_, settings_.launch_blocking));
+  }
+}
+
+Queue& Runtime::queue(int device) {
+  hlo::require(device >= 0 && device < device_count(), "there is no device tpu:", device, "; the device count is ",
+               device_count());
+  return *queues_[device];
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/queue.h"
+#include "pjrt/platform.h"
+
+namespace torch_tpu::graph {
+
+// The process's client and its devices. It starts at the first use of a device and is never destroyed, because
+// tensors may outlive static destructors.
+class Runtime {
+ public:
+  // Says what is installed. Call it once, before anything else here.
+  static void configure(pjrt::PlatformRequest installed);
+  // Chooses the platform if that is still open, and keeps to that choice. Cheap, and claims no chip.
+  static const pjrt::Platform& platform();
+  static bool started();
+  // True in a process that was forked after the start.
+  static bool in_bad_fork();
+  // Starts the runtime if need be.
+  static Runtime& get();
+
+  const Settings& settings() const { return settings_; }
+  const pjrt::Client& client() const { return client_; }
+  int device_count() const { return static_cast<int>(queues_.size()); }
+  Queue& queue(int device);
+
+ private:
+  Runtime(Settings settings, const pjrt::Platform& platform);
+
+  Settings settings_;
+  pjrt::Client client_;
+  Compiler compiler_;
+  std::vector<std::unique_ptr<Queue>> queues_;
+};
+
+}  // namespace torch_tpu::graph

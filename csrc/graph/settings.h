@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace torch_tpu::graph {
+
+// The TORCH_TPU_* environment variables. docs/settings.md describes them.
+struct Settings {
+  std::string platform;
+  // 0 if unset.
+  int device_count = 0;
+  // Empty turns these two off.
+  std::filesystem::path cache_dir;
+  std::filesystem::path dump_dir;
+  bool fallback_is_error = false;
+  bool launch_blocking = false;
+  bool debug = false;
+  // What is wrong with the first variable that could not be understood.
+  std::string problem;
+
+  static Settings from_environment();
+};
+
+// One line on standard error.
+void tell_user(const std::string& message);
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,125 @@
+#include "graph/trace.h"
+
+#include "hlo/ops.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+using hlo::DType;
+
+uint64_t next_serial() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+hlo::Value element_from_slots(hlo::Builder& builder, DType dtype) {
+  if (is_complex(dtype)) {
+    const hlo::Value real = builder.parameter({real_type(dtype), {}});
+    return hlo::complex(real, builder.parameter({real_type(dtype), {}}));
+  }
+  if (dtype == DType::kF32 || dtype == DType::kF64) {
+    return builder.parameter({dtype, {}});
+  }
+  const int bytes = byte_size(dtype);
+  const hlo::Value bits = builder.parameter({bytes == 8 ? DType::kS64 : DType::kS32, {}});
+  if (dtype == DType::kBool) {
+    return bits != 0;
+  }
+  return bitcast(bytes < 4 ? convert(bits, hlo::unsigned_type(bytes)) : bits, dtype);
+}
+
+}  // namespace
+
+Trace::Trace() : serial_(next_serial()) {}
+
+void Trace::add_node(const FragmentPtr& fragment, std::span<const SlotBits> slots) {
+  nodes_.push_back({.fragment = fragment,
+                    .first_operand = static_cast<uint32_t>(operands_.size() - fragment->operand_count),
+                    .first_slot = static_cast<uint32_t>(slots_.size()),
+                    .first_result = static_cast<int32_t>(entries_.size())});
+  slots_.insert(slots_.end(), slots.begin(), slots.end());
+  has_checks_ |= !fragment->check_codes.empty();
+  key_.add(fragment->hash).add(entries_.size());
+}
+
+int32_t Trace::add_fill_node(const Value& value) {
+  const hlo::Type& type = *value.type;
+  const Fill& fill = *value.fill();
+  Hash key;
+  add_type(key, type).add(fill.is_zero ? 1 : 0);
+  const FragmentPtr fragment = cached_fragment("fill", key, 0, [&](hlo::Builder& builder) {
+    return fill.is_zero ? full(builder, type, 0) : broadcast_to(element_from_slots(builder, type.dtype), type.dims);
+  });
+  std::array<SlotBits, 2> slots{};
+  const size_t part = byte_size(real_type(type.dtype));
+  std::memcpy(slots.data(), fill.element.data(), part);
+  std::memcpy(&slots[1], fill.element.data() + part, part);
+  add_node(fragment, std::span(slots).first(fragment->slot_types.size()));
+  entries_.push_back({.node = static_cast<int32_t>(nodes_.size() - 1)});
+  return static_cast<int32_t>(entries_.size() - 1);
+}
+
+int32_t Trace::id_of(const ValuePtr& value) {
+  if (value->trace_serial != serial_) {
+    if (const Fill* fill = value->fill(); fill != nullptr && !fill->is_state) {
+      value->trace_id = add_fill_node(*value);
+    } else {
+      value->trace_id = static_cast<int32_t>(entries_.size());
+      entries_.push_back({.value = value});
+    }
+    value->trace_serial = serial_;
+  }
+  return value->trace_id;
+}
+
+void Trace::record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
+                   std::span<ValuePtr> results) {
+  for (const ValuePtr& operand : operands) {
+    id_of(operand);
+  }
+  for (const ValuePtr& operand : operands) {
+    operands_.push_back(operand->trace_id);
+    key_.add(operand->trace_id);
+  }
+  add_node(fragment, slots);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = std::make_shared<Value>(fragment->result_types[i], Pending{}, serial_, static_cast<int32_t>(entries_.size()));
+    entries_.push_back({.value = results[i], .node = static_cast<int32_t>(nodes_.size() - 1)});
+  }
+}
+
+void Trace::record_fill_as_result(const ValuePtr& fill) { entries_[add_fill_node(*fill)].value = fill; }
+
+void Trace::note_overwrite(const Value& old_value, const Value& new_value, bool guarded) {
+  if (!new_value.is_pending() || old_value.trace_serial != serial_ || old_value.trace_id >= new_value.trace_id ||
+      *old_value.type != *new_value.type) {
+    return;
+  }
+  if (Entry& entry = entries_[new_value.trace_id]; entry.overwrites == kNone) {
+    entry.overwrites = old_value.trace_id;
+    entry.guarded = guarded;
+    key_.add(new_value.trace_id).add(old_value.trace_id).add(guarded ? 1 : 0);
+  }
+}
+
+void Trace::clear() {
+  serial_ = next_serial();
+  nodes_.clear();
+  entries_.clear();
+  operands_.clear();
+  slots_.clear();
+  key_ = {};
+  has_checks_ = false;
+}
+
+std::vector<int32_t> Trace::live_results() const {
+  std::vector<int32_t> live;
+  for (size_t id = 0; id < entries_.size(); ++id) {
+    if (entries_[id].node != kNone && entries_[id].value.use_count() > 1) {
+      live.push_back(static_cast<int32_t>(id));
+    }
+  }
+  return live;
+}
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "graph/value.h"
+
+namespace torch_tpu::graph {
+
+// The nodes recorded since the last launch, and their key.
+class Trace {
+ public:
+  static constexpr int32_t kNone = -1;
+
+  struct Node {
+    FragmentPtr fragment;
+    uint32_t first_operand;
+    uint32_t first_slot;
+    int32_t first_result;
+  };
+
+  // An input of the trace or a result of a node.
+  struct Entry {
+    // Null for a fill that is only computed inside the program.
+    ValuePtr value;
+    int32_t node = kNone;
+    // The entry that an in-place write replaced by this one.
+    int32_t overwrites = kNone;
+    // That write is undone if a check failed before it.
+    bool guarded = false;
+  };
+
+  Trace();
+
+  // Fills `results`, which has room for each of the fragment's.
+  void record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
+              std::span<ValuePtr> results);
+  // A node that gives the fill its memory.
+  void record_fill_as_result(const ValuePtr& fill);
+  void note_overwrite(const Value& old_value, const Value& new_value, bool guarded);
+  // Frees the values, keeps the capacity, and takes a new serial.
+  void clear();
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Entry>& entries() const { return entries_; }
+  const std::vector<SlotBits>& slots() const { return slots_; }
+  std::span<const int32_t> operands(const Node& node) const {
+    return std::span(operands_).subspan(node.first_operand, node.fragment->operand_count);
+  }
+  const Hash& key() const { return key_; }
+  bool has_checks() const { return has_checks_; }
+  // The results that something besides the trace refers to, in ascending order.
+  std::vector<int32_t> live_results() const;
+
+ private:
+  int32_t id_of(const ValuePtr& value);
+  int32_t add_fill_node(const Value& fill);
+  // Its operands must be the last ones added.
+  void add_node(const FragmentPtr& fragment, std::span<const SlotBits> slots);
+
+  uint64_t serial_;
+  std::vector<Node> nodes_;
+  std::vector<Entry> entries_;
+  std::vector<int32_t> operands_;
+  std::vector<SlotBits> slots_;
+  Hash key_;
+  bool has_checks_ = false;
+};
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <variant>
+
+#include "graph/failure.h"
+#include "graph/fragment.h"
+#include "pjrt/buffer.h"
+
+namespace torch_tpu::graph {
+
+// The int32 on the device that holds the code of the first failed check, as of one launch.
+struct FaultFlag {
+  pjrt::Buffer buffer;
+  // Set once the host has seen it to be 0, or has raised what it holds.
+  std::atomic<bool> settled = false;
+  // Flags of one generation carry the same fault onwards.
+  uint64_t generation = 0;
+};
+
+// Device memory, counted while it lives.
+class Allocation {
+ public:
+  Allocation(pjrt::Buffer buffer, int64_t bytes, std::atomic<int64_t>& bytes_in_use)
+      : buffer(std::move(buffer)), bytes_(bytes), bytes_in_use_(bytes_in_use) {
+    bytes_in_use_ += bytes_;
+  }
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() { bytes_in_use_ -= bytes_; }
+
+  pjrt::Buffer buffer;
+  // Both null for an upload.
+  std::shared_ptr<FaultFlag> flag;
+  std::shared_ptr<const std::string> made_by;
+
+ private:
+  int64_t bytes_;
+  std::atomic<int64_t>& bytes_in_use_;
+};
+
+using AllocationPtr = std::shared_ptr<Allocation>;
+
+struct Pending {};
+
+// Every element is the same, so no memory is needed until something else is written.
+struct Fill {
+  std::array<char, 16> element{};
+  // Zero by role, as from zeros(), and so compiled in. Any other element is a slot.
+  bool is_zero = false;
+  // Given memory before the program that first reads it, so that the next step's program is the same.
+  bool is_state = false;
+};
+
+// An immutable array on one device. It never refers to other values, so no chain of destructors can form.
+// The lock of the device's queue guards all but `type`.
+struct Value {
+  TypePtr type;
+  std::variant<Pending, AllocationPtr, Fill, std::shared_ptr<const Failure>> state;
+  // Its number in the trace with this serial.
+  uint64_t trace_serial = 0;
+  int32_t trace_id = -1;
+
+  bool is_pending() const { return std::holds_alternative<Pending>(state); }
+  const Fill* fill() const { return std::get_if<Fill>(&state); }
+};
+
+using ValuePtr = std::shared_ptr<Value>;
+
+inline ValuePtr make_fill(hlo::Type type, const Fill& fill) {
+  return std::make_shared<Value>(std::make_shared<hlo::Type>(std::move(type)), fill);
+}
+
+}  // namespace torch_tpu::graph
