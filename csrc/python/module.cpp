@@ -1,0 +1,95 @@
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "device/backend.h"
+#include "device/generator.h"
+#include "device/guard.h"
+#include "device/tensor.h"
+#include "dispatch/precision.h"
+#include "dispatch/registry.h"
+#include "graph/counters.h"
+#include "graph/runtime.h"
+#include "pjrt/topology.h"
+
+namespace torch_tpu {
+namespace {
+
+namespace py = pybind11;
+using graph::Runtime;
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+void register_backend(std::string cpu_plugin, std::string tpu_plugin, std::string cuda_plugin, int gpu_count) {
+  Runtime::configure({.gpu_count = gpu_count,
+                      .cpu_plugin = std::move(cpu_plugin),
+                      .tpu_plugin = std::move(tpu_plugin),
+                      .cuda_plugin = std::move(cuda_plugin)});
+  device::register_device();
+  dispatch::register_kernels();
+  dispatch::register_fallback();
+}
+
+void wait_for_launches() {
+  for (int device = 0; Runtime::started() && device < Runtime::get().device_count(); ++device) {
+    graph::Queue& queue = Runtime::get().queue(device);
+    const std::scoped_lock lock(queue);
+    queue.launcher().finished(queue.launcher().launch_count(), /*wait=*/true);
+  }
+}
+
+std::string device_kind(c10::DeviceIndex device) {
+  const pjrt::Client& client = Runtime::get().client();
+  return client.device_kind(client.devices().at(device::checked_device(device)));
+}
+
+std::optional<int> override_precision(std::optional<int> level) {
+  const auto previous = dispatch::override_precision(level ? std::optional(static_cast<hlo::Precision>(*level)) : std::nullopt);
+  return previous ? std::optional(static_cast<int>(*previous)) : std::nullopt;
+}
+
+void bind_runtime(py::module_& module) {
+  module.def("register_backend", register_backend);
+  module.def("start", [] { Runtime::get(); }, WithoutGil());
+  module.def("started", Runtime::started);
+  module.def("in_bad_fork", Runtime::in_bad_fork);
+  module.def("wait_for_launches", wait_for_launches, WithoutGil());
+  module.def("platform_name", [] { return Runtime::get().client().platform_name(); }, WithoutGil());
+  module.def("device_count", [] { return int{device::device_count()}; });
+  module.def("device_kind", device_kind, WithoutGil());
+  module.def("default_generator", [](c10::DeviceIndex device) { return device::default_generator(device); });
+  module.def("begin_optimizer_step", device::begin_optimizer_step);
+  module.def("end_optimizer_step", device::end_optimizer_step, WithoutGil());
+  module.def("to_host", device::to_host, WithoutGil());
+  module.def("counters", [] { return graph::counters().totals(); });
+  module.def("fallbacks", [] { return graph::counters().fallbacks(); });
+  module.def("reset_counters", [] { graph::counters().reset(); });
+  module.def("override_precision", override_precision);
+}
+
+std::pair<std::string, int> find_chips(const std::string& root) {
+  const pjrt::Chips chips = pjrt::find_chips(root);
+  return {chips.kind, chips.device_count};
+}
+
+py::tuple compile_for_target(const std::string& plugin, const std::string& target, const std::string& text,
+                             size_t argument_count) {
+  const pjrt::Executable executable = [&] {
+    const py::gil_scoped_release without_gil;
+    return pjrt::Topology(pjrt::load_plugin(plugin), target).compile(text, argument_count);
+  }();
+  const pjrt::MemoryNeeds needs = executable.memory_needs();
+  return py::make_tuple(needs.arguments, needs.outputs, needs.aliased, needs.temporaries, executable.cost_analysis(),
+                        py::bytes(executable.optimized_program()));
+}
+
+}  // namespace
+}  // namespace torch_tpu
+
+PYBIND11_MODULE(_C, module) {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+  pybind11::register_local_exception_translator([](std::exception_ptr e) { torch::translate_exception_to_python(e); });
+  torch_tpu::bind_runtime(module);
+  module.def("find_chips", torch_tpu::find_chips);
+  module.def("compile_for_target", torch_tpu::compile_for_target);
+}

@@ -1,0 +1,31 @@
+"""Where the PJRT plugins are installed. Their packages are found without importing them, which has side effects."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def _installed(relative_path: str) -> str:
+    candidates = (Path(folder, relative_path) for folder in sys.path)
+    return next((os.path.abspath(path) for path in candidates if os.path.isfile(path)), "")
+
+
+def cpu_plugin() -> str:
+    return _installed("xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so")
+
+
+def tpu_plugin() -> str:
+    return os.environ.get("TPU_LIBRARY_PATH") or _installed("libtpu/libtpu.so")
+
+
+def cuda_plugin() -> str:
+    return _installed("jax_plugins/xla_cuda13/xla_cuda_plugin.so")
+
+
+def nvidia_gpu_count() -> int:
+    """Counted from the driver's device nodes, since a CPU build of torch sees no GPU."""
+    count = sum(1 for _ in Path("/dev").glob("nvidia[0-9]*"))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible is None:
+        return count
+    return min(count, len([name for name in visible.split(",") if name.strip() not in ("", "-1")]))

@@ -1,0 +1,83 @@
+"""Makes "tpu" a device of PyTorch."""
+
+import atexit
+import functools
+import threading
+from typing import Any
+
+import torch
+import torch._tensor_str
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+import _torch_tpu_autoload
+from torch_tpu import _C, _plugins, tpu
+
+# Printing a view downloads up to this much of its base, so that no program is needed to cut it out.
+_MAX_PRINT_DOWNLOAD = 256 << 20
+
+
+def register() -> None:
+    # device_count() asks NVML, so it does not start CUDA.
+    if _torch_tpu_autoload.uninvited and torch.cuda.device_count() > 0 and _C.find_chips("/")[1] == 0:
+        raise _torch_tpu_autoload.LeftToCuda
+    if (taken := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        raise ImportError(f'PyTorch has room for one external device, and "{taken}" has taken it')
+
+    torch.utils.rename_privateuse1_backend("tpu")
+    _C.register_backend(
+        _plugins.cpu_plugin(), _plugins.tpu_plugin(), _plugins.cuda_plugin(), _plugins.nvidia_gpu_count()
+    )
+    torch._register_device_module("tpu", tpu)
+    torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
+    _launch_after_optimizer_steps()
+    _print_from_the_host()
+    _autocast_to_bfloat16()
+    # The plugin's threads must be idle before the process's static destructors run.
+    atexit.register(_C.wait_for_launches)
+
+
+def _launch_after_optimizer_steps() -> None:
+    def before(*_: object) -> None:
+        if not torch.compiler.is_compiling():
+            _C.begin_optimizer_step()
+
+    def after(*_: object) -> None:
+        if not torch.compiler.is_compiling():
+            _C.end_optimizer_step()
+
+    register_optimizer_step_pre_hook(before)
+    register_optimizer_step_post_hook(after)
+
+
+def _print_from_the_host() -> None:
+    """PyTorch's formatter runs a dozen ops and reads on the tensor's device, and has no hook for ours."""
+    format_elements = torch._tensor_str._tensor_str
+
+    @functools.wraps(format_elements)
+    def format_on_host(tensor: torch.Tensor, indent: int) -> Any:
+        if tensor.device.type == "tpu" and not torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+            tensor = _C.to_host(tensor, _MAX_PRINT_DOWNLOAD)
+        return format_elements(tensor, indent)
+
+    torch._tensor_str._tensor_str = format_on_host
+
+
+def _autocast_to_bfloat16() -> None:
+    """PyTorch's default for our device is float16, and each thread has its own."""
+    thread = threading.local()
+
+    def set_default_once() -> None:
+        if not hasattr(thread, "has_default"):
+            thread.has_default = True
+            torch.set_autocast_dtype("tpu", torch.bfloat16)
+
+    initialise = torch.autocast.__init__
+
+    @functools.wraps(initialise)
+    def initialise_with_default(self: torch.autocast, device_type: str, *args: Any, **kwargs: Any) -> None:
+        if device_type == "tpu" and not torch.compiler.is_compiling():
+            set_default_once()
+        initialise(self, device_type, *args, **kwargs)
+
+    set_default_once()
+    torch.autocast.__init__ = initialise_with_default  # type: ignore[method-assign]

@@ -1,0 +1,118 @@
+"""`torch.tpu`. Where `torch.cuda` has a name for something, this module has the same one."""
+
+from typing import Any
+
+import torch
+
+from torch_tpu import _C
+from torch_tpu.tpu._precision import Precision, precision
+from torch_tpu.tpu.devices import (
+    DeviceProperties,
+    current_device,
+    device,
+    device_count,
+    device_of,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_available,
+    is_initialized,
+    set_device,
+    synchronize,
+)
+from torch_tpu.tpu.memory import (
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    mem_get_info,
+    memory_allocated,
+    memory_reserved,
+    memory_stats,
+    reset_accumulated_memory_stats,
+    reset_peak_memory_stats,
+)
+from torch_tpu.tpu.random import (
+    get_rng_state,
+    get_rng_state_all,
+    initial_seed,
+    manual_seed,
+    manual_seed_all,
+    seed,
+    seed_all,
+    set_rng_state,
+    set_rng_state_all,
+)
+from torch_tpu.tpu.streams import Event, Stream, current_stream, default_stream, set_stream, stream
+
+__all__ = [
+    "DeviceProperties",
+    "Event",
+    "Precision",
+    "Stream",
+    "current_device",
+    "current_stream",
+    "default_stream",
+    "device",
+    "device_count",
+    "device_of",
+    "empty_cache",
+    "get_amp_supported_dtype",
+    "get_device_name",
+    "get_device_properties",
+    "get_rng_state",
+    "get_rng_state_all",
+    "init",
+    "initial_seed",
+    "is_available",
+    "is_bf16_supported",
+    "is_initialized",
+    "manual_seed",
+    "manual_seed_all",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "mem_get_info",
+    "memory_allocated",
+    "memory_reserved",
+    "memory_stats",
+    "precision",
+    "reset_accumulated_memory_stats",
+    "reset_peak_memory_stats",
+    "reset_stats",
+    "seed",
+    "seed_all",
+    "set_device",
+    "set_rng_state",
+    "set_rng_state_all",
+    "set_stream",
+    "stats",
+    "stream",
+    "synchronize",
+]
+
+_is_in_bad_fork = _C.in_bad_fork
+
+
+def stats() -> dict[str, Any]:
+    """Counts since the last `reset_stats()`, over all devices. "fallbacks" maps an op's name to its calls."""
+    return {**_C.counters(), "fallbacks": _C.fallbacks()}
+
+
+def reset_stats() -> None:
+    _C.reset_counters()
+
+
+def get_amp_supported_dtype() -> list[torch.dtype]:
+    return [torch.bfloat16, torch.float16]
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    return True
+
+
+def __getattr__(name: str) -> Any:
+    # Activation checkpointing saves the RNG state only of a module with this attribute.
+    if name == "_initialized":
+        return is_initialized()
+    if name == "default_generators":
+        return tuple(_C.default_generator(index) for index in range(device_count()))
+    raise AttributeError(f"module 'torch.tpu' has no attribute {name!r}")
