@@ -142,7 +142,9 @@ class Allocator final : public c10::DeviceAllocator {
 
 c10::DeviceAllocator& allocator() { return Allocator::instance(); }
 
-c10::DataPtr allocate(size_t bytes, c10::DeviceIndex device) { return Allocator::instance().allocate_on(bytes, device); }
+c10::DataPtr allocate(size_t bytes, c10::DeviceIndex device) {
+  return Allocator::instance().allocate_on(bytes, device);
+}
 
 Contents& contents_of(const c10::StorageImpl& storage) {
   auto* block = storage.data_ptr().cast_context<Block>(Allocator::release);

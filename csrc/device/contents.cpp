@@ -104,7 +104,8 @@ Piece& Contents::merge(graph::Queue& queue, const Geometry& view) {
   const Geometry wanted = view.is_dense() ? view : Geometry::flat(view.dtype, 0, bytes_);
   const auto touched = overlapping(wanted);
   const int64_t size = byte_size(view.dtype);
-  const int64_t begin = std::min(wanted.begin(), touched.empty() ? bytes_ : touched.front().geometry.begin() + size - 1);
+  const int64_t begin =
+      std::min(wanted.begin(), touched.empty() ? bytes_ : touched.front().geometry.begin() + size - 1);
   const int64_t end = std::max(wanted.end(), touched.empty() ? 0 : touched.back().geometry.end());
   const Geometry whole = Geometry::flat(view.dtype, begin / size * size, end / size * size);
   cut_at(queue, whole.begin());

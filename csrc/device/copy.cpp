@@ -107,7 +107,8 @@ void copy_from_host(const Tensor& destination, const Tensor& source) {
     contents_of(destination).assign({&piece, 1});
     return;
   }
-  const hlo::Type type{to_dtype(host.scalar_type()), (host.numel() == destination.numel() ? destination : host).sizes().vec()};
+  const hlo::Type type{to_dtype(host.scalar_type()),
+                       (host.numel() == destination.numel() ? destination : host).sizes().vec()};
   queue.begin_op({}, {});
   write(queue, destination, fit(queue, queue.upload(host.const_data_ptr(), type), destination));
   queue.end_op();
@@ -154,7 +155,8 @@ Tensor& copy(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
     return self;
   }
   at::assert_no_internal_overlap(self);
-  if (source.is_complex() && !self.is_complex() && self.scalar_type() != c10::kBool && !source.is_cpu() && !self.is_cpu()) {
+  if (source.is_complex() && !self.is_complex() && self.scalar_type() != c10::kBool && !source.is_cpu() &&
+      !self.is_cpu()) {
     TORCH_WARN_ONCE("Casting complex values to real discards the imaginary part");
   }
   if (!self.is_privateuseone()) {

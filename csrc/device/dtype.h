@@ -11,11 +11,25 @@
 namespace torch_tpu::device {
 
 // In the order of hlo::DType.
-inline constexpr std::array kScalarTypes = {
-    c10::kBool,          c10::kChar,        c10::kShort,           c10::kInt,             c10::kLong,
-    c10::kByte,          c10::kUInt16,      c10::kUInt32,          c10::kUInt64,          c10::kHalf,
-    c10::kBFloat16,      c10::kFloat,       c10::kDouble,          c10::kFloat8_e4m3fn,   c10::kFloat8_e5m2,
-    c10::kFloat8_e4m3fnuz, c10::kFloat8_e5m2fnuz, c10::kComplexFloat, c10::kComplexDouble};
+inline constexpr std::array kScalarTypes = {c10::kBool,
+                                            c10::kChar,
+                                            c10::kShort,
+                                            c10::kInt,
+                                            c10::kLong,
+                                            c10::kByte,
+                                            c10::kUInt16,
+                                            c10::kUInt32,
+                                            c10::kUInt64,
+                                            c10::kHalf,
+                                            c10::kBFloat16,
+                                            c10::kFloat,
+                                            c10::kDouble,
+                                            c10::kFloat8_e4m3fn,
+                                            c10::kFloat8_e5m2,
+                                            c10::kFloat8_e4m3fnuz,
+                                            c10::kFloat8_e5m2fnuz,
+                                            c10::kComplexFloat,
+                                            c10::kComplexDouble};
 
 inline c10::ScalarType to_scalar_type(hlo::DType dtype) { return kScalarTypes[static_cast<size_t>(dtype)]; }
 

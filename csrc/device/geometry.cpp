@@ -16,7 +16,8 @@ Geometry Geometry::row_major(hlo::DType dtype, std::span<const int64_t> sizes, i
 }
 
 Geometry Geometry::flat(hlo::DType dtype, int64_t begin, int64_t end) {
-  return {.dtype = dtype, .sizes = {(end - begin) / byte_size(dtype)}, .strides = {1}, .offset = begin / byte_size(dtype)};
+  return {
+      .dtype = dtype, .sizes = {(end - begin) / byte_size(dtype)}, .strides = {1}, .offset = begin / byte_size(dtype)};
 }
 
 int64_t Geometry::end() const {

@@ -77,7 +77,8 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   }
 
   c10::Stream exchangeStream(c10::Stream stream) const override {
-    return stream_on(stream.device(), std::exchange(current_streams[checked_device(stream.device_index())], stream.id()));
+    return stream_on(stream.device(),
+                     std::exchange(current_streams[checked_device(stream.device_index())], stream.id()));
   }
 
   bool queryStream(const c10::Stream& stream) const override {

@@ -70,7 +70,8 @@ void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value,
 }
 
 graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op) {
-  if (!is_parameter(tensor) || tensor.is_inference() || tensor.numel() == 0 || torch::autograd::get_current_graph_task_id() != -1) {
+  if (!is_parameter(tensor) || tensor.is_inference() || tensor.numel() == 0 ||
+      torch::autograd::get_current_graph_task_id() != -1) {
     return {};
   }
   Contents& contents = contents_of(tensor);

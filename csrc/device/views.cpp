@@ -105,7 +105,8 @@ std::optional<Box> Box::fit(const Geometry& piece, const Geometry& view) {
 
 Value in_memory_order(Value value, const Geometry& geometry) {
   const Dims order = as_dims(geometry.memory_order());
-  return std::ranges::is_sorted(order) ? value : transpose(value, hlo::join(hlo::other_axes(value.rank(), order), order));
+  return std::ranges::is_sorted(order) ? value
+                                       : transpose(value, hlo::join(hlo::other_axes(value.rank(), order), order));
 }
 
 Value from_memory_order(Value value, const Geometry& geometry) {
@@ -237,7 +238,8 @@ graph::ValuePtr read_view(graph::Queue& queue, const Piece& piece, const Geometr
   return queue.record(fragment, {&piece.value, 1}, access.slots);
 }
 
-graph::ValuePtr write_view(graph::Queue& queue, const Piece& piece, const Geometry& view, const graph::ValuePtr& value) {
+graph::ValuePtr write_view(graph::Queue& queue, const Piece& piece, const Geometry& view,
+                           const graph::ValuePtr& value) {
   const Access access(piece.geometry, view);
   const auto fragment = graph::cached_fragment("write to a view", access.key, 2, [&](hlo::Builder& builder) {
     const Value whole = builder.parameter(*piece.value->type);

@@ -57,12 +57,11 @@ inline bool is_exactly_one(const c10::IValue& value) {
 
 // A list of numbers that are all the same takes one slot.
 inline bool all_numbers_equal(ArgumentList list) {
-  return !list.empty() && list[0].isScalar() &&
-         std::ranges::all_of(list, [&](const c10::IValue& item) {
-           return item.isDouble() ? list[0].isDouble() && std::bit_cast<uint64_t>(item.toDouble()) ==
-                                                              std::bit_cast<uint64_t>(list[0].toDouble())
-                                  : item.isInt() && list[0].isInt() && item.toInt() == list[0].toInt();
-         });
+  return !list.empty() && list[0].isScalar() && std::ranges::all_of(list, [&](const c10::IValue& item) {
+    return item.isDouble() ? list[0].isDouble() &&
+                                 std::bit_cast<uint64_t>(item.toDouble()) == std::bit_cast<uint64_t>(list[0].toDouble())
+                           : item.isInt() && list[0].isInt() && item.toInt() == list[0].toInt();
+  });
 }
 
 // Implements ops::Arguments, or an interface derived from it, over boxed arguments.

@@ -24,7 +24,8 @@ bool has_double_precision(const c10::IValue& value) {
   if (value.isList()) {
     return std::ranges::any_of(value.toListRef(), has_double_precision);
   }
-  return value.isTensor() && value.toTensor().defined() && !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number() &&
+  return value.isTensor() && value.toTensor().defined() &&
+         !value.toTensor().unsafeGetTensorImpl()->is_wrapped_number() &&
          c10::toRealValueType(value.toTensor().scalar_type()) == c10::kDouble;
 }
 
@@ -44,8 +45,8 @@ Plan::Result describe(const Draft::Output& output) {
     if (!output.strides.empty()) {
       result.geometry.strides.assign(output.strides.begin(), output.strides.end());
     }
-    result.storage_bytes =
-        at::detail::computeStorageNbytes(result.geometry.sizes, result.geometry.strides, byte_size(output.value.dtype()));
+    result.storage_bytes = at::detail::computeStorageNbytes(result.geometry.sizes, result.geometry.strides,
+                                                            byte_size(output.value.dtype()));
   }
   return result;
 }
@@ -117,8 +118,8 @@ void Draft::check(Value failed, ops::Fault fault, const std::string& message) {
 }
 
 void Draft::update(Value argument, Value new_value) {
-  updates_.push_back({.value = reshape(convert(new_value, argument.dtype()), argument.dims()),
-                      .destination = source_of(argument)});
+  updates_.push_back(
+      {.value = reshape(convert(new_value, argument.dtype()), argument.dims()), .destination = source_of(argument)});
 }
 
 // Where the lowering converts a number, the host does so instead: a TPU only emulates 64-bit types.

@@ -31,8 +31,9 @@ void run_on_cpu(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string name = toString(op.operator_name());
   TORCH_CHECK_NOT_IMPLEMENTED(op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU), name,
                               " has no kernel for the \"tpu\" device, nor one for the CPU to fall back on");
-  TORCH_CHECK_NOT_IMPLEMENTED(!graph::Runtime::get().settings().fallback_is_error, name,
-                              " has no kernel for the \"tpu\" device, and TORCH_TPU_FALLBACK=error forbids running it on the CPU");
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      !graph::Runtime::get().settings().fallback_is_error, name,
+      " has no kernel for the \"tpu\" device, and TORCH_TPU_FALLBACK=error forbids running it on the CPU");
   graph::counters().count_fallback(name);
   if (is_first_fallback(name)) {
     TORCH_WARN(name, " has no kernel for the \"tpu\" device and falls back to the CPU, which waits for the device and ",

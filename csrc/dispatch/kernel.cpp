@@ -69,7 +69,8 @@ class Kernel final : public c10::OperatorKernel {
     }
     const hlo::Precision precision = op_.definition.takes_precision ? current_precision() : hlo::Precision::kDefault;
     Signature signature{.hash = identity_};
-    signature.hash.add(static_cast<uint64_t>(c10::get_default_dtype_as_scalartype()) << 8 | static_cast<uint64_t>(precision));
+    signature.hash.add(static_cast<uint64_t>(c10::get_default_dtype_as_scalartype()) << 8 |
+                       static_cast<uint64_t>(precision));
     for (size_t i = 0; i < argument_count_; ++i) {
       signature.add(arguments[i], roles_[i]);
     }
@@ -78,8 +79,9 @@ class Kernel final : public c10::OperatorKernel {
       return;
     }
     const c10::DeviceIndex device = signature.device >= 0 ? signature.device : requested_device(arguments);
-    TORCH_CHECK(!signature.stray_device, "Expected all tensors to be on the same device, but found at least two devices, tpu:",
-                +device, " and ", *signature.stray_device, "! (in ", op_.name, ")");
+    TORCH_CHECK(!signature.stray_device,
+                "Expected all tensors to be on the same device, but found at least two devices, tpu:", +device, " and ",
+                *signature.stray_device, "! (in ", op_.name, ")");
     const auto plan = plans().find_or_make(
         signature.hash, [&] { return std::make_shared<Plan>(make_plan(op_, form_, arguments, precision)); });
     if (op_.definition.validator != nullptr) {
@@ -94,7 +96,8 @@ class Kernel final : public c10::OperatorKernel {
   // Lists that span devices, or are empty, go through ATen's loop over their elements.
   static bool is_one_node(const Signature& signature, ArgumentList arguments) {
     return !signature.stray_device && !arguments[0].toListRef().empty() &&
-           std::ranges::none_of(arguments[0].toListRef(), [](const c10::IValue& item) { return item.toTensor().is_cpu(); });
+           std::ranges::none_of(arguments[0].toListRef(),
+                                [](const c10::IValue& item) { return item.toTensor().is_cpu(); });
   }
 
   static c10::DeviceIndex requested_device(ArgumentList arguments) {

@@ -19,9 +19,8 @@ const std::multimap<std::string, std::string>& overloads_by_name() {
 bool starts_with_inputs_of(const c10::FunctionSchema& schema, const c10::FunctionSchema& functional) {
   const auto& inputs = functional.arguments();
   return schema.arguments().size() >= inputs.size() &&
-         std::equal(inputs.begin(), inputs.end(), schema.arguments().begin(), [](const auto& a, const auto& b) {
-           return *a.type() == *b.type() && a.is_out() == b.is_out();
-         });
+         std::equal(inputs.begin(), inputs.end(), schema.arguments().begin(),
+                    [](const auto& a, const auto& b) { return *a.type() == *b.type() && a.is_out() == b.is_out(); });
 }
 
 // A kernel of ours would take the place of the composite one, and lose the gradient that comes with it.

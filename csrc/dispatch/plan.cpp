@@ -85,14 +85,17 @@ class LoweringCall final : public BoxedArguments<ops::Call> {
 
   void keep_strides(size_t result, Value argument) override {
     const at::Tensor& tensor = draft_.tensor_of(argument);
-    strides_[result] = tensor.is_non_overlapping_and_dense() ? tensor.strides().vec()
-                                                             : at::infer_dense_strides(tensor.sizes(), tensor.strides());
+    strides_[result] = tensor.is_non_overlapping_and_dense()
+                           ? tensor.strides().vec()
+                           : at::infer_dense_strides(tensor.sizes(), tensor.strides());
   }
 
   Dims strides(Value argument) const override { return draft_.tensor_of(argument).strides().vec(); }
   DType default_dtype() const override { return device::to_dtype(c10::get_default_dtype_as_scalartype()); }
   void update(Value argument, Value new_value) override { draft_.update(argument, new_value); }
-  void check(Value failed, ops::Fault fault, const std::string& message) override { draft_.check(failed, fault, message); }
+  void check(Value failed, ops::Fault fault, const std::string& message) override {
+    draft_.check(failed, fault, message);
+  }
   std::pair<Value, Value> random_key() override { return draft_.random_key(); }
 
  private:
@@ -133,7 +136,8 @@ Outputs lower_once(Draft& draft, const Op& op, const Form& form, ArgumentList ar
   if (const auto dtype = schema.argumentIndexWithName("dtype"); dtype && inputs[*dtype].isNone()) {
     // A reduction without a dtype computes in that of the tensor it writes to.
     if (form.kind != Form::Kind::kNamed) {
-      inputs[*dtype] = (form.kind == Form::Kind::kOut ? arguments[inputs.size()] : arguments[0]).toTensor().scalar_type();
+      inputs[*dtype] =
+          (form.kind == Form::Kind::kOut ? arguments[inputs.size()] : arguments[0]).toTensor().scalar_type();
     }
   }
   std::vector<Source> sources;
@@ -181,8 +185,9 @@ void aim_at(Draft::Output& output, Source destination, const Op& op, const Form&
               tensor.device());
   const c10::ScalarType computed = device::to_scalar_type(output.value.dtype());
   if (form.kind != Form::Kind::kNamed && computed != tensor.scalar_type()) {
-    TORCH_CHECK(op.definition.is_pointwise || op.element != nullptr || op.name == "cat", "Expected out tensor to have dtype ",
-                c10::scalarTypeToTypeMeta(computed), ", but got ", tensor.dtype(), " instead");
+    TORCH_CHECK(op.definition.is_pointwise || op.element != nullptr || op.name == "cat",
+                "Expected out tensor to have dtype ", c10::scalarTypeToTypeMeta(computed), ", but got ", tensor.dtype(),
+                " instead");
     TORCH_CHECK(c10::canCast(computed, tensor.scalar_type()), "result type ", computed,
                 " can't be cast to the desired output type ", tensor.scalar_type());
   }
@@ -197,7 +202,8 @@ void aim_at_destinations(Outputs& outputs, const Op& op, const Form& form, Argum
   for (const size_t position : destinations_of(form.handle.schema())) {
     const c10::IValue& argument = arguments[position];
     for (size_t i = 0; i < (argument.isList() ? argument.toListRef().size() : 1); ++i) {
-      destinations.push_back({static_cast<int32_t>(position), argument.isList() ? static_cast<int32_t>(i) : Source::kNone});
+      destinations.push_back(
+          {static_cast<int32_t>(position), argument.isList() ? static_cast<int32_t>(i) : Source::kNone});
     }
   }
   for (size_t i = 0; i < std::min(outputs.size(), destinations.size()); ++i) {

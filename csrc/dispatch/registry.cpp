@@ -64,7 +64,8 @@ void register_lowerings(torch::Library& aten) {
     });
     forms.push_back({.handle = op.handle, .kind = Form::Kind::kNamed});
     for (const Form& form : forms) {
-      (name.starts_with(kOwnNamespace) ? own : aten).impl(toString(form.handle.operator_name()).c_str(), make_kernel(op, form));
+      (name.starts_with(kOwnNamespace) ? own : aten)
+          .impl(toString(form.handle.operator_name()).c_str(), make_kernel(op, form));
     }
   }
 }

@@ -80,8 +80,8 @@ std::shared_ptr<const Launchable> Compiler::find(const Trace& trace, const std::
   // Held while compiling, so that devices which run the same trace compile it once.
   const std::scoped_lock lock(variants->mutex);
   auto& items = variants->items;
-  const auto covering =
-      std::ranges::find_if(items, [&](const auto& item) { return std::ranges::includes(item->binding.outputs, outputs); });
+  const auto covering = std::ranges::find_if(
+      items, [&](const auto& item) { return std::ranges::includes(item->binding.outputs, outputs); });
   if (covering != items.end()) {
     return *covering;
   }
@@ -104,7 +104,8 @@ std::shared_ptr<const Compiled> Compiler::load_or_compile(const Hash& key, const
   const auto start = std::chrono::steady_clock::now();
   const auto debug = [&](const std::string& event) {
     if (settings_.debug) {
-      const auto elapsed = std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
+      const auto elapsed =
+          std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
       tell_user(key.hex() + " after " + std::to_string(elapsed.count()) + " ms: " + event);
     }
   };

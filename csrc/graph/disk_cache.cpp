@@ -119,7 +119,8 @@ void DiskCache::store(const Hash& key, std::string_view payload) {
   if (file.descriptor() < 0) {
     return;
   }
-  if (!file.transfer_all(head.data(), head.size(), write) || !file.transfer_all(payload.data(), payload.size(), write) ||
+  if (!file.transfer_all(head.data(), head.size(), write) ||
+      !file.transfer_all(payload.data(), payload.size(), write) ||
       rename(temporary.c_str(), file_of(key).c_str()) != 0) {
     unlink(temporary.c_str());
     return;

@@ -11,7 +11,7 @@ namespace torch_tpu::graph {
 using TypePtr = std::shared_ptr<const hlo::Type>;
 
 // A slot is a number that reaches a program at run time. Slots travel in one array for each of these types.
-constexpr std::array kSlotTypes = {hlo::DType::kF32, hlo::DType::kS32, hlo::DType::kF64, hlo::DType::kS64};
+inline constexpr std::array kSlotTypes = {hlo::DType::kF32, hlo::DType::kS32, hlo::DType::kF64, hlo::DType::kS64};
 // A slot's bytes, in the low end.
 using SlotBits = uint64_t;
 

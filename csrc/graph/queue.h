@@ -22,7 +22,8 @@ class Queue {
   void record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
               std::span<ValuePtr> results);
   // For a fragment with one result.
-  ValuePtr record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots = {});
+  ValuePtr record(const FragmentPtr& fragment, std::span<const ValuePtr> operands,
+                  std::span<const SlotBits> slots = {});
   void note_overwrite(const Value& old_value, const Value& new_value, bool guarded) {
     trace_.note_overwrite(old_value, new_value, guarded);
   }

@@ -83,7 +83,8 @@ void Trace::record(const FragmentPtr& fragment, std::span<const ValuePtr> operan
   }
   add_node(fragment, slots);
   for (size_t i = 0; i < results.size(); ++i) {
-    results[i] = std::make_shared<Value>(fragment->result_types[i], Pending{}, serial_, static_cast<int32_t>(entries_.size()));
+    results[i] =
+        std::make_shared<Value>(fragment->result_types[i], Pending{}, serial_, static_cast<int32_t>(entries_.size()));
     entries_.push_back({.value = results[i], .node = static_cast<int32_t>(nodes_.size() - 1)});
   }
 }

@@ -73,7 +73,8 @@ Dims reduction_axes(const Dims& dims, int64_t rank) {
   Dims axes;
   for (const int64_t dim : dims) {
     const int64_t axis = wrap_axis(dim, rank);
-    TORCH_CHECK(std::ranges::find(axes, axis) == axes.end(), "dim ", axis, " appears multiple times in the list of dims");
+    TORCH_CHECK(std::ranges::find(axes, axis) == axes.end(), "dim ", axis,
+                " appears multiple times in the list of dims");
     axes.push_back(axis);
   }
   std::ranges::sort(axes);

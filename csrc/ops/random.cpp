@@ -13,25 +13,6 @@ namespace {
 
 using Words = std::pair<Value, Value>;
 
-// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
-Words threefry(const Words& key, const Words& counter) {
-  constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
-  const std::array schedule = {key.first, key.second, key.first ^ key.second ^ 0x1BD11BDA};
-  Value a = counter.first + schedule[0];
-  Value b = counter.second + schedule[1];
-  for (size_t round = 1; round <= 20; ++round) {
-    const int rotation = kRotations[(round - 1) % kRotations.size()];
-    a = a + b;
-    b = ((b << rotation) | (b >> (32 - rotation))) ^ a;
-    if (round % 4 == 0) {
-      const size_t injection = round / 4;
-      a = a + schedule[injection % 3];
-      b = b + (schedule[(injection + 1) % 3] + injection);
-    }
-  }
-  return {a, b};
-}
-
 // The low and the high word. It is built axis by axis, because reshaping one iota costs a TPU a relayout.
 Words row_major_index(Builder& builder, const Dims& dims) {
   const Type type{product(dims) >> 32 == 0 ? DType::kU32 : DType::kU64, dims};
@@ -230,6 +211,25 @@ Value multinomial(Call& call, Value input, int64_t count, bool replacement) {
 }
 
 }  // namespace
+
+// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
+Words threefry(const Words& key, const Words& counter) {
+  constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
+  const std::array schedule = {key.first, key.second, key.first ^ key.second ^ 0x1BD11BDA};
+  Value a = counter.first + schedule[0];
+  Value b = counter.second + schedule[1];
+  for (size_t round = 1; round <= 20; ++round) {
+    const int rotation = kRotations[(round - 1) % kRotations.size()];
+    a = a + b;
+    b = ((b << rotation) | (b >> (32 - rotation))) ^ a;
+    if (round % 4 == 0) {
+      const size_t injection = round / 4;
+      a = a + schedule[injection % 3];
+      b = b + (schedule[(injection + 1) % 3] + injection);
+    }
+  }
+  return {a, b};
+}
 
 Random::Random(Call& call, const Dims& dims) : key_(call.random_key()), index_(row_major_index(call.builder(), dims)) {}
 

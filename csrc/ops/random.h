@@ -4,6 +4,9 @@
 
 namespace torch_tpu::ops {
 
+// 64 random bits for each element of `counter`. All are uint32.
+std::pair<Value, Value> threefry(const std::pair<Value, Value>& key, const std::pair<Value, Value>& counter);
+
 // The random tensors of one call, from Threefry-2x32. An element depends only on the call's key, the number of the
 // draw and its row-major index, so neither padding nor the place where the graph is cut can change it.
 class Random {

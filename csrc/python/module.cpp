@@ -44,7 +44,8 @@ std::string device_kind(c10::DeviceIndex device) {
 }
 
 std::optional<int> override_precision(std::optional<int> level) {
-  const auto previous = dispatch::override_precision(level ? std::optional(static_cast<hlo::Precision>(*level)) : std::nullopt);
+  const auto previous =
+      dispatch::override_precision(level ? std::optional(static_cast<hlo::Precision>(*level)) : std::nullopt);
   return previous ? std::optional(static_cast<int>(*previous)) : std::nullopt;
 }
 
