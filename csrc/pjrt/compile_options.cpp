@@ -24,9 +24,18 @@ std::string message_field(uint64_t number, const std::string& body) {
 constexpr int kTupledArguments = 2;
 constexpr int kBuildOptions = 3;
 constexpr int kPortable = 4;
+constexpr int kOverrides = 7;
 constexpr int kDeviceOrdinal = 1;
 constexpr int kReplicas = 4;
 constexpr int kPartitions = 5;
+constexpr int kMapKey = 1;
+constexpr int kMapValue = 2;
+constexpr int kBoolOverride = 2;
+
+std::string flag_turned_off(const std::string& name) {
+  return message_field(kOverrides,
+                       message_field(kMapKey, name) + message_field(kMapValue, integer_field(kBoolOverride, 0)));
+}
 
 }  // namespace
 
@@ -35,8 +44,10 @@ std::string compile_options(std::string_view platform_name, size_t argument_coun
   const std::string build =
       integer_field(kDeviceOrdinal, -1) + integer_field(kReplicas, 1) + integer_field(kPartitions, 1);
   const bool tupled = platform_name == "tpu" && argument_count > kMaxUntupledArguments;
+  // By default the CPU plugin's maximum and minimum may drop a NaN.
+  const std::string flags = platform_name == "cpu" ? flag_turned_off("xla_cpu_enable_fast_min_max") : "";
   return (tupled ? integer_field(kTupledArguments, 1) : "") + message_field(kBuildOptions, build) +
-         integer_field(kPortable, 1);
+         integer_field(kPortable, 1) + flags;
 }
 
 }  // namespace torch_tpu::pjrt
