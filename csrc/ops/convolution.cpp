@@ -78,8 +78,8 @@ class Geometry {
 };
 
 void keep_channels_last(Call& call, size_t result, Value input, Value weight) {
-  call.keep_memory_format(result, input);
-  call.keep_memory_format(result, weight);
+  const Dims strides = call.strides(weight);
+  call.keep_memory_format(result, strides[1] < strides.back() ? weight : input);
 }
 
 // ATen has checked the shapes, expanded the lists and made a 1-D convolution 2-D.
