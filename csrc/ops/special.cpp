@@ -45,7 +45,19 @@ Value ndtri(Value p) {
 
 Value digamma(Value x) { return where(x == 0, copy_sign(full_like(x, kInfinity), -x), unary("chlo.digamma", x)); }
 
-Value zeta(Value exponent, Value offset) { return binary("chlo.zeta", exponent, offset); }
+// XLA's version loses all its digits at negative offsets, so the terms below zero are mirrored to positive ones.
+Value zeta(Value exponent, Value offset) {
+  const Dims dims = join({1}, broadcast_dims(exponent.dims(), offset.dims()));
+  const Value mirrored = (offset < 0) & (offset != floor(offset)) & (exponent == floor(exponent)) & (exponent > 1);
+  const Value starts = concatenate({broadcast_to(where(mirrored, offset - floor(offset), offset), dims),
+                                    broadcast_to(ceil(offset) - offset, dims), broadcast_to(1 - offset, dims)},
+                                   0);
+  const Value sums = binary("chlo.zeta", exponent, starts);
+  const auto part = [&](int64_t i) { return squeeze(slice_axis(sums, 0, i, i + 1), 0); };
+  const Value below_zero = where(exponent % 2 == 0, part(1) - part(2), part(2) - part(1));
+  const Value is_pole = (offset <= 0) & (offset == floor(offset)) & (exponent >= 1);
+  return where(is_pole, kInfinity, where(mirrored, part(0) + below_zero, part(0)));
+}
 
 Value polygamma(int64_t order, Value x) {
   if (order == 0) {
