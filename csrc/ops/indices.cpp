@@ -103,13 +103,13 @@ Value frequencies(Value indices, int64_t count) {
   return put(zeros, indices, full_like(indices, 1), 0, combiner(Merge::kSum));
 }
 
-Values extreme_identity(Value x, Value position, Extreme extreme, Tie tie) {
+Values extreme_identity(Value x, Value position, Extreme extreme) {
   Builder& builder = x.builder();
   return {extreme == Extreme::kLargest ? lowest(builder, x.dtype()) : highest(builder, x.dtype()),
-          tie == Tie::kFirst ? highest(builder, position.dtype()) : lowest(builder, position.dtype())};
+          highest(builder, position.dtype())};
 }
 
-RegionBody keep_extreme(Extreme extreme, Tie tie) {
+RegionBody keep_extreme(Extreme extreme) {
   return [=](const Values& v) {
     const Value a = v[0];
     const Value b = v[2];
@@ -119,15 +119,14 @@ RegionBody keep_extreme(Extreme extreme, Tie tie) {
       wins = wins | (is_nan(a) & ~is_nan(b));
       ties = ties | (is_nan(a) & is_nan(b));
     }
-    wins = wins | (ties & (tie == Tie::kFirst ? v[1] < v[3] : v[1] > v[3]));
+    wins = wins | (ties & (v[1] < v[3]));
     return Values{where(wins, a, b), where(wins, v[1], v[3])};
   };
 }
 
 Values find_extreme(Value x, int64_t axis, Extreme extreme) {
   const Value position = positions(x.builder(), x.dims(), axis);
-  return reduce({x, position}, extreme_identity(x, position, extreme, Tie::kFirst), {axis},
-                keep_extreme(extreme, Tie::kFirst));
+  return reduce({x, position}, extreme_identity(x, position, extreme), {axis}, keep_extreme(extreme));
 }
 
 }  // namespace torch_tpu::ops

@@ -51,11 +51,10 @@ Value running_sum(Value x, int64_t axis);
 Value running_maximum(Value x, int64_t axis);
 
 enum class Extreme : uint8_t { kLargest, kSmallest };
-enum class Tie : uint8_t { kFirst, kLast };
 
-// The start and the body of a reduction over values and their positions. NaN beats every number.
-Values extreme_identity(Value x, Value position, Extreme extreme, Tie tie);
-RegionBody keep_extreme(Extreme extreme, Tie tie);
+// The start and the body of a reduction over values and their positions. NaN wins, and ties go to the first.
+Values extreme_identity(Value x, Value position, Extreme extreme);
+RegionBody keep_extreme(Extreme extreme);
 // The extreme along `axis`, which is dropped, and its first position.
 Values find_extreme(Value x, int64_t axis, Extreme extreme);
 

@@ -102,8 +102,8 @@ Value plane_positions(Value x, int64_t count) {
 Values window_maxima(Value x, int64_t count, const Window& window) {
   check_dtype(is_float(x.dtype()) || is_integer(x.dtype()), x.dtype());
   const Value places = plane_positions(x, count);
-  const Values found = reduce_window({x, places}, extreme_identity(x, places, Extreme::kLargest, Tie::kFirst), window,
-                                     keep_extreme(Extreme::kLargest, Tie::kFirst));
+  const Values found = reduce_window({x, places}, extreme_identity(x, places, Extreme::kLargest), window,
+                                     keep_extreme(Extreme::kLargest));
   // The values come from a plain window of their own, so that XLA drops the costly one when nobody reads the indices.
   return {reduce_window(x, lowest(x.builder(), x.dtype()), window, [](Value a, Value b) { return maximum(a, b); }),
           convert(found[1], DType::kS64)};
@@ -155,8 +155,7 @@ Values irregular_maxima(Value x, int64_t count, const std::function<Value(Value,
   Values best = {x, plane_positions(x, count)};
   for (const int64_t axis : spatial_axes(x, count)) {
     best = reduce({collect(best[0], axis), collect(best[1], axis)},
-                  extreme_identity(best[0], best[1], Extreme::kLargest, Tie::kFirst), {axis + 1},
-                  keep_extreme(Extreme::kLargest, Tie::kFirst));
+                  extreme_identity(best[0], best[1], Extreme::kLargest), {axis + 1}, keep_extreme(Extreme::kLargest));
   }
   return best;
 }

@@ -45,9 +45,11 @@ template <Value (*Reduce)(Value, const Dims&)>
 void define_logical(const char* whole, const char* one_axis, const char* several_axes) {
   define(whole, [](Value x) { return Reduce(x, all_axes(x)); });
   define(one_axis, [](Value x, int64_t dim) { return Reduce(x, reduction_axes({dim}, x.rank())); });
-  // Here alone, an empty list means no axes.
-  define(several_axes, [](Value x, const std::optional<Dims>& dims) {
-    return Reduce(x, dims && dims->empty() ? Dims{} : reduction_axes(dims.value_or(Dims{}), x.rank()));
+  define(several_axes, [](Value x, const std::optional<Dims>& dims, bool keep) {
+    // Here alone, an empty list means no axes.
+    const Dims axes = dims && dims->empty() ? Dims{} : reduction_axes(dims.value_or(Dims{}), x.rank());
+    const Value reduced = convert(Reduce(x, axes), x.dtype() == DType::kU8 ? DType::kU8 : DType::kBool);
+    return keep ? keep_axes(reduced, axes) : reduced;
   });
 }
 
@@ -130,6 +132,14 @@ Value trace(Call& call, Value x) {
   return sum_as(where(on_diagonal, x, 0), total_type(x, std::nullopt), {0, 1});
 }
 
+// The exclusive or of the elements' bits, as int64 or float64.
+Value hash_tensor(Value x, const Dims& dims, Ignored /*keep*/, int64_t mode) {
+  TORCH_CHECK(mode == 0, "Unknown hash_tensor mode: ", mode);
+  TORCH_CHECK_NOT_IMPLEMENTED(!is_complex(x.dtype()), "hash_tensor is not implemented for ", torch_name(x.dtype()));
+  const Value bits = bitcast(convert(x, is_float(x.dtype()) ? DType::kF64 : DType::kS64), DType::kU64);
+  return reduce(bits, scalar_like(bits, 0), reduction_axes(dims, x.rank()), [](Value a, Value b) { return a ^ b; });
+}
+
 }  // namespace
 
 Value vector_norm(Value x, double p, const Dims& axes, bool keep) {
@@ -161,6 +171,7 @@ TPU_OPS(reductions) {
   });
   define("count_nonzero.dim_IntList",
          [](Value x, const Dims& dims) { return sum_as(x != 0, DType::kS64, reduction_axes(dims, x.rank())); });
+  define("hash_tensor", lowering<hash_tensor>);
   define("trace", lowering<trace>);
 
   define_logical<all_true>("all", "all.dim", "all.dims");

@@ -172,7 +172,7 @@ Value insertion_points(Value sorted, Value x, Side side) {
     return side == Side::kLeft ? sorts_before(bound, value) : ~sorts_before(value, bound);
   };
   if (length <= kLongestLinearSearch) {
-    return count_true(precedes(unsqueeze(sorted, last), unsqueeze(x, x.rank())), {x.rank()});
+    return count_true(precedes(last == 0 ? sorted : unsqueeze(sorted, last), unsqueeze(x, x.rank())), {x.rank()});
   }
   // Settles one bit of the answer at each step, from the highest.
   const int bits = std::bit_width(static_cast<uint64_t>(length));
