@@ -8,22 +8,38 @@
 namespace torch_tpu::device {
 namespace {
 
+struct Block {
+  Contents contents;
+  uintptr_t address;
+  c10::DeviceIndex device;
+};
+
 // Libraries compare data pointers to find shared tensors, so live storages need disjoint, stable ranges. These lie
-// where no process can map memory: a region for each power of two, with a list of the free ranges in it.
+// where no process can map memory: a region for each power of two, divided into ranges of that size.
 class AddressSpace {
  public:
-  uintptr_t take(size_t bytes) {
-    const size_t order = order_of(bytes);
+  void place(Block& block) {
+    const size_t order = std::bit_width(std::max<size_t>(block.contents.bytes(), kAlignment) - 1);
     Region& region = regions_.at(order);
     if (region.free.empty()) {
-      return (uintptr_t{kFirstRegion + order} << kRegionBits) + (region.used++ << order);
+      region.free.push_back(region.owners.size());
+      region.owners.push_back(nullptr);
     }
-    const uintptr_t address = region.free.back();
+    region.owners[region.free.back()] = &block;
+    block.address = (uintptr_t{kFirstRegion + order} << kRegionBits) + (region.free.back() << order);
     region.free.pop_back();
-    return address;
   }
 
-  void give_back(uintptr_t address, size_t bytes) { regions_[order_of(bytes)].free.push_back(address); }
+  void remove(const Block& block) {
+    const auto [order, index] = split(block.address);
+    regions_[order].owners[index] = nullptr;
+    regions_[order].free.push_back(index);
+  }
+
+  Block* owner_of(uintptr_t address) const {
+    const auto [order, index] = split(address);
+    return order < regions_.size() && index < regions_[order].owners.size() ? regions_[order].owners[index] : nullptr;
+  }
 
  private:
   static constexpr size_t kRegionBits = 56;
@@ -31,19 +47,16 @@ class AddressSpace {
   static constexpr size_t kAlignment = 512;
 
   struct Region {
-    uintptr_t used = 0;
-    std::vector<uintptr_t> free;
+    std::vector<Block*> owners;
+    std::vector<size_t> free;
   };
 
-  static size_t order_of(size_t bytes) { return std::bit_width(std::max(bytes, kAlignment) - 1); }
+  static std::pair<size_t, size_t> split(uintptr_t address) {
+    const size_t order = std::min((address >> kRegionBits) - kFirstRegion, kRegionBits);
+    return {order, (address & ((uintptr_t{1} << kRegionBits) - 1)) >> order};
+  }
 
   std::array<Region, kRegionBits> regions_;
-};
-
-struct Block {
-  Contents contents;
-  uintptr_t address;
-  c10::DeviceIndex device;
 };
 
 struct Usage {
@@ -61,8 +74,10 @@ class Allocator final : public c10::DeviceAllocator {
                      " bytes cannot fit in its ", limit, " bytes");
     const std::scoped_lock lock(mutex_);
     auto* block = new Block{.contents = Contents(static_cast<int64_t>(bytes)),
-                            .address = bytes == 0 ? 0 : addresses_.take(bytes),
-                            .device = device};
+                            .address = 0, .device = device};
+    if (bytes > 0) {
+      addresses_.place(*block);
+    }
     usage_[device].storages.increase(1);
     usage_[device].bytes.increase(bytes);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -83,10 +98,18 @@ class Allocator final : public c10::DeviceAllocator {
     Allocator& self = instance();
     const std::scoped_lock lock(self.mutex_);
     if (block->address != 0) {
-      self.addresses_.give_back(block->address, block->contents.bytes());
+      self.addresses_.remove(*block);
     }
     self.usage_[block->device].storages.decrease(1);
     self.usage_[block->device].bytes.decrease(block->contents.bytes());
+  }
+
+  Location find(const void* data) {
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    const std::scoped_lock lock(mutex_);
+    Block* block = addresses_.owner_of(address);
+    TORCH_CHECK(block != nullptr, "no live \"tpu\" storage has the address ", data);
+    return {.contents = block->contents, .first_byte = static_cast<int64_t>(address - block->address)};
   }
 
   void copy_data(void* /*destination*/, const void* /*source*/, size_t /*count*/) const override {
@@ -146,12 +169,11 @@ c10::DataPtr allocate(size_t bytes, c10::DeviceIndex device) {
   return Allocator::instance().allocate_on(bytes, device);
 }
 
-Contents& contents_of(const c10::StorageImpl& storage) {
-  auto* block = storage.data_ptr().cast_context<Block>(Allocator::release);
-  TORCH_CHECK(block != nullptr,
-              "this \"tpu\" storage was made from an address, as a slice of a storage is, and the device's memory has "
-              "no addresses. Slice the tensor instead.");
-  return block->contents;
+Location locate(const c10::Storage& storage) {
+  if (auto* block = storage.data_ptr().cast_context<Block>(Allocator::release)) {
+    return {.contents = block->contents, .first_byte = 0};
+  }
+  return Allocator::instance().find(storage.data());
 }
 
 void resize_storage(const c10::Storage& storage, size_t bytes) {
@@ -159,7 +181,7 @@ void resize_storage(const c10::Storage& storage, size_t bytes) {
   c10::DataPtr data = allocate(bytes, storage.device().index());
   graph::Queue& queue = graph::Runtime::get().queue(storage.device().index());
   const std::scoped_lock lock(queue);
-  static_cast<Block*>(data.get_context())->contents.take_from(queue, contents_of(*storage.unsafeGetStorageImpl()));
+  static_cast<Block*>(data.get_context())->contents.take_from(queue, locate(storage).contents);
   storage.set_data_ptr_noswap(std::move(data));
   storage.set_nbytes(bytes);
 }

@@ -11,7 +11,13 @@ namespace torch_tpu::device {
 c10::DeviceAllocator& allocator();
 c10::DataPtr allocate(size_t bytes, c10::DeviceIndex device);
 
-Contents& contents_of(const c10::StorageImpl& storage);
+struct Location {
+  Contents& contents;
+  // Not 0 for a slice of a storage, which PyTorch makes from a bare address.
+  int64_t first_byte;
+};
+
+Location locate(const c10::Storage& storage);
 // Keeps the StorageImpl, and the contents that still fit.
 void resize_storage(const c10::Storage& storage, size_t bytes);
 

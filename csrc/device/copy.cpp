@@ -18,7 +18,7 @@ constexpr int64_t kSmallDownload = 256 << 10;
 // How torch.save, torch.load and deepcopy see a storage.
 bool is_whole_storage_as_bytes(const Tensor& tensor) {
   return tensor.scalar_type() == c10::kByte && tensor.dim() == 1 && tensor.is_contiguous() && !tensor.is_neg() &&
-         tensor.nbytes() == tensor.storage().nbytes();
+         tensor.numel() == contents_of(tensor).bytes();
 }
 
 // `bytes` stands for the device's storage from the byte `origin` on.

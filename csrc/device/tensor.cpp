@@ -39,10 +39,15 @@ graph::Queue& queue_of(const at::Tensor& tensor) { return graph::Runtime::get().
 Geometry geometry_of(const at::Tensor& tensor) {
   const c10::IntArrayRef sizes = tensor.sizes();
   const c10::IntArrayRef strides = tensor.strides();
+  int64_t offset = tensor.storage_offset();
+  if (const int64_t first_byte = tensor.numel() > 0 && !tensor._is_zerotensor() ? locate(tensor.storage()).first_byte : 0) {
+    TORCH_CHECK(first_byte % tensor.element_size() == 0, "a slice of a storage must start at a whole element");
+    offset += first_byte / tensor.element_size();
+  }
   return {.dtype = to_dtype(tensor.scalar_type()),
           .sizes = {sizes.begin(), sizes.end()},
           .strides = {strides.begin(), strides.end()},
-          .offset = tensor.storage_offset()};
+          .offset = offset};
 }
 
 at::Tensor make_tensor(c10::DeviceIndex device, c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides,

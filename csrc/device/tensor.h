@@ -8,7 +8,7 @@ namespace torch_tpu::device {
 
 graph::Queue& queue_of(const at::Tensor& tensor);
 Geometry geometry_of(const at::Tensor& tensor);
-inline Contents& contents_of(const at::Tensor& tensor) { return contents_of(*tensor.storage().unsafeGetStorageImpl()); }
+inline Contents& contents_of(const at::Tensor& tensor) { return locate(tensor.storage()).contents; }
 
 // Holds nothing yet. `bytes` is the size of its storage.
 at::Tensor make_tensor(c10::DeviceIndex device, c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides,

@@ -1,0 +1,22 @@
+import os
+import tempfile
+
+# Settings are read when the device starts. Tests count compiles, so they must not meet an earlier run's cache.
+_cache = tempfile.TemporaryDirectory(prefix="torch_tpu_tests_")
+os.environ["TORCH_TPU_CACHE_DIR"] = _cache.name
+os.environ["TORCH_TPU_FALLBACK"] = "error"
+os.environ.setdefault("TORCH_TPU_DEVICE_COUNT", "2")
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def fresh_device():
+    """Leaves no pending work or error to the next test, and fails the one that did."""
+    torch.manual_seed(0)
+    torch.tpu.reset_stats()
+    yield
+    if torch.tpu.is_initialized():
+        for index in range(torch.tpu.device_count()):
+            torch.tpu.synchronize(index)

@@ -1,0 +1,118 @@
+"""Bad calls raise at once, and the device goes on working."""
+
+import pytest
+import torch
+
+from tests.support import count, run_script, script_result
+
+BAD_CALLS = {
+    "broadcast": lambda x: x + x.t(),
+    "product": lambda x: x @ x,
+    "product's dtypes": lambda x: x @ x.t().double(),
+    "dimension": lambda x: x.sum(2),
+    "cast in place": lambda x: x.long().mul_(0.5),
+    "grow in place": lambda x: x[0].add_(x),
+    "out's dtype": lambda x: torch.mm(x, x.t(), out=x.new_empty(0, dtype=torch.int32)),
+    "copy": lambda x: x.copy_(torch.ones(4)),
+    "view": lambda x: x.view(4),
+    "concatenation": lambda x: torch.cat([x, x.t()]),
+    "item": lambda x: x.item(),
+    "subtracting bools": lambda x: x.bool() - x.bool(),
+    "fill overflow": lambda x: x.to(torch.int8).fill_(300),
+    "negative size": lambda x: x.new_empty(-1),
+}
+
+
+@pytest.mark.parametrize("call", BAD_CALLS.values(), ids=BAD_CALLS)
+def test_a_bad_call_raises_what_the_cpu_raises(call):
+    with pytest.raises((RuntimeError, IndexError)) as expected:
+        call(torch.ones(2, 3))
+    with pytest.raises(expected.type):
+        call(torch.ones(2, 3).to("tpu"))
+    assert count("launches") == 0
+
+
+@pytest.mark.parametrize("other", ["cpu", "tpu:1"])
+@pytest.mark.parametrize("op", [torch.add, torch.mm, lambda a, b: torch.cat([a, b])], ids=["add", "mm", "cat"])
+def test_mixed_devices_are_refused(op, other):
+    x, y = torch.ones(2, 2, device="tpu"), torch.ones(2, 2, device=other)
+    for pair in ((x, y), (y, x)):
+        with pytest.raises(RuntimeError, match="same device"):
+            op(*pair)
+
+
+def test_a_result_cannot_land_in_a_cpu_scalar():
+    with pytest.raises(RuntimeError):
+        torch.tensor(1.0).add_(torch.tensor(1.0, device="tpu"))
+
+
+def test_what_the_device_does_not_hold_is_refused_by_name():
+    with pytest.raises(NotImplementedError, match="ComplexHalf"):
+        torch.empty(2, dtype=torch.complex32, device="tpu")
+    with pytest.raises(NotImplementedError, match="Sparse"):
+        torch.eye(2).to_sparse().to("tpu")
+    
+
+
+def test_a_tensor_too_large_for_the_device_is_refused_at_once():
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.empty(1 << 48, device="tpu")
+
+
+def test_a_launch_that_cannot_fit_raises_at_the_read_and_keeps_the_weights():
+    weights = torch.ones(4).to("tpu")
+    weights += 1
+    elements = torch.tpu.mem_get_info()[1] // 8
+    large = [torch.rand(elements, device="tpu") for _ in range(3)]
+    with pytest.raises(torch.OutOfMemoryError, match="uniform"):
+        large[0][0].item()
+    with pytest.raises(torch.OutOfMemoryError):
+        large[1] + 1
+    assert (weights * 2).tolist() == [2, 2, 2, 2]
+
+
+def test_an_index_error_is_raised_once_and_only_later_updates_are_undone():
+    table, before, after = (torch.ones(3).to("tpu") for _ in range(3))
+    before += 1
+    picked = table[torch.tensor([5], device="tpu")]
+    after += 1
+    with pytest.raises(IndexError, match="index"):
+        picked.cpu()
+    assert (before.tolist(), after.tolist()) == ([2, 2, 2], [1, 1, 1])
+    assert after.add_(1).tolist() == [2, 2, 2]
+
+
+CPU_ONLY_OP = """
+    torch.library.define("example::double", "(Tensor x) -> Tensor")
+    torch.library.impl("example::double", "cpu", lambda x: 2 * x)
+    x = torch.ones(2, device="tpu")
+"""
+
+
+def test_the_fallback_is_counted_and_warns_once():
+    script = """
+    y = torch.ops.example.double(torch.ops.example.double(x))
+    print(y.tolist(), y.device, torch.tpu.stats()["fallbacks"])
+    """
+    done = run_script(CPU_ONLY_OP + script, TORCH_TPU_FALLBACK=None)
+    assert done.stdout == "[4.0, 4.0] tpu:0 {'example::double': 2}\n"
+    assert done.stderr.count("example::double has no kernel") == 1
+
+
+def test_the_fallback_can_be_forbidden():
+    done = run_script(CPU_ONLY_OP + "    torch.ops.example.double(x)", check=False, TORCH_TPU_FALLBACK="error")
+    assert "NotImplementedError: example::double has no kernel" in done.stderr
+
+
+def test_a_forked_child_is_told_why_it_cannot_use_the_device():
+    script = """
+        import os
+        x = torch.ones(2).to("tpu") * 2
+        if os.fork() == 0:
+            try:
+                x.cpu()
+            except RuntimeError as error:
+                os._exit(7 if "forked" in str(error) else 1)
+        result = [os.waitstatus_to_exitcode(os.wait()[1]), x.tolist()]
+    """
+    assert script_result(script) == [7, [2, 2]]

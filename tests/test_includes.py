@@ -1,0 +1,16 @@
+"""A folder of csrc includes only the folders before it, and the first three know nothing of PyTorch."""
+
+import re
+
+from tests.support import ROOT
+
+LAYERS = ["pjrt", "hlo", "graph", "device", "ops", "dispatch", "host_ops", "python"]
+
+
+def test_includes_point_downwards():
+    assert sorted(folder.name for folder in (ROOT / "csrc").iterdir()) == sorted(LAYERS)
+    for level, layer in enumerate(LAYERS):
+        for file in (ROOT / "csrc" / layer).iterdir():
+            text = file.read_text()
+            assert set(re.findall(r'#include "(\w+)/', text)) <= set(LAYERS[: level + 1]), file
+            assert level > 2 or not re.search(r"#include <(ATen|c10|torch)/", text), file

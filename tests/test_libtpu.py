@@ -1,0 +1,78 @@
+"""The TPU's own compiler, which needs no hardware, takes our programs and our structs."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.support import ROOT, build_native, run_script
+from torch_tpu import _plugins, compile_for_target
+
+TARGETS = ["v5p:2x2x1", "v6e:2x2"]
+TRAIN = """
+    import functools
+    from tests import models
+    step = models.Training(functools.partial({}), "tpu")
+    for _ in range(4):
+        step().item()
+"""
+DECODE = """
+    from transformers import LlamaConfig, LlamaForCausalLM
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=256, num_hidden_layers=1, **sizes)).to("tpu").eval()
+    ids = torch.arange(3, 8)[None].to("tpu")
+    model.generate(ids, attention_mask=torch.ones_like(ids), min_new_tokens=2, max_new_tokens=2, do_sample=True).cpu()
+"""
+
+
+def programs_of(script, folder):
+    run_script(script, TORCH_TPU_DUMP=folder, TORCH_TPU_CACHE_DIR="")
+    return [file.read_text() for file in folder.glob("*.mlir")]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [TRAIN.format("models.gpt, layers=1"), TRAIN.format("models.convnet"), DECODE],
+    ids=["gpt", "convnet", "decode"],
+)
+def test_every_program_compiles(script, tmp_path):
+    programs = programs_of(script, tmp_path)
+    assert len(programs) >= 2
+    assert not any("f64" in text for text in programs)
+    for target in TARGETS:
+        compiled = [compile_for_target(text, target) for text in programs]
+        assert all(program.hbm_bytes > 0 for program in compiled)
+        assert 0 < sum(program.estimated_cycles for program in compiled) < 2**62
+
+
+def test_a_program_past_the_argument_limit_is_tupled_and_still_donates():
+    def compile_with(count):
+        rest = "".join(f", %x{index}: tensor<8xf32>" for index in range(1, count))
+        text = f"""func.func public @main(%x0: tensor<8xf32> {{tf.aliasing_output = 0 : i32}}{rest}) -> tensor<8xf32> {{
+            %y = stablehlo.add %x0, %x{count - 1} : tensor<8xf32>
+            return %y : tensor<8xf32>
+        }}"""
+        return compile_for_target(text, "v6e:2x2")
+
+    at_limit, past_limit = compile_with(2000), compile_with(2001)
+    assert b"arg_tuple" not in at_limit.optimized_hlo
+    assert b"arg_tuple" in past_limit.optimized_hlo
+    assert past_limit.aliased_bytes == at_limit.aliased_bytes > 0
+
+
+def test_an_unknown_target_is_an_error():
+    with pytest.raises(RuntimeError, match="v99"):
+        compile_for_target("func.func public @main() { return }", "v99:2x2")
+
+
+def test_no_argument_struct_is_smaller_than_libtpu_expects(tmp_path):
+    sources = "".join(file.read_text() for file in (ROOT / "csrc/pjrt").glob("*.cpp"))
+    used = set(re.findall(r"PJRT_(?:CALL|RELEASE)\([^,]+,\s*(PJRT_\w+)", sources))
+    assert len(used) > 25
+    entry_points = "-DENTRY_POINTS=" + "".join(f"ASK({name})" for name in used)
+    ours = [f"csrc/pjrt/{name}.cpp" for name in ("plugin", "platform", "chips")]
+    program = build_native(tmp_path / "struct_sizes", entry_points, "tests/native/struct_sizes.cpp", *ours)
+    output = subprocess.run([program, _plugins.tpu_plugin()], capture_output=True, text=True, check=True).stdout
+    answers = re.findall(r"^(\d+) (PJRT_\w+): .*?expected (?:at least )?(\d+)", output, re.MULTILINE)
+    assert {name for _, name, _ in answers} == used
+    assert [name for ours, name, expected in answers if int(ours) < int(expected)] == []

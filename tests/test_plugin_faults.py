@@ -1,0 +1,43 @@
+"""Failed compiles and launches, provoked through a plugin that wraps the CPU's."""
+
+import pytest
+
+from tests.support import build_native, script_result
+from torch_tpu import _plugins
+
+READ = """
+        def read(tensor):
+            try:
+                return tensor.tolist()
+            except RuntimeError as error:
+                return str(error)
+        x, weights = (torch.tensor([[1.0, 2.0]]).to("tpu") for _ in range(2))
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    plugin = tmp_path_factory.mktemp("plugin") / "faulty.so"
+    build_native(plugin, "-shared", "-fPIC", "tests/native/faulty_plugin.cpp")
+    settings = {"TORCH_TPU_PLATFORM": plugin, "WRAPPED_PLUGIN": _plugins.cpu_plugin(), "TORCH_TPU_CACHE_DIR": ""}
+    return lambda script: script_result(READ + script, **settings)
+
+
+def test_a_failed_compile_names_the_op_and_spares_the_rest(run):
+    first, again, unrelated, weights, later = run("""
+        unrelated, bad = x * 2, x.cos() + 1
+        weights.add_(1).add_(bad)
+        result = [read(bad), read(bad), read(unrelated), read(weights), read(x + 5)]
+    """)
+    assert first.startswith("compiling cos failed")
+    assert again == first
+    assert (unrelated, weights, later) == ([[2, 4]], [[2, 3]], [[6, 7]])
+
+
+def test_a_failed_launch_names_its_ops_and_keeps_the_weights(run):
+    failure, weights, later = run("""
+        weights.add_(x.sin())
+        result = [read(weights), read(weights), read(x + 5)]
+    """)
+    assert failure.startswith("launching a program of 2 ops (sin, add) failed")
+    assert (weights, later) == ([[1, 2]], [[6, 7]])
