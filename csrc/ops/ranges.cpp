@@ -18,22 +18,20 @@ Value fill_range(Call& call, Ignored /*self*/, Value start, Factor step) {
   return reshape(convert_rounding(convert(start, index.dtype()) + step * index, dtype), dims);
 }
 
-// Integer results are truncated, so float32 would leave some of them off by one.
-DType spacing_type(const char* op, DType dtype) {
-  TORCH_CHECK_NOT_IMPLEMENTED(dtype != DType::kBool, op, " is not implemented for Bool");
-  return is_integer(dtype) ? DType::kF64 : math_type(dtype);
+// The ends take the result's dtype first, as in PyTorch.
+Value spaced_points(Value start, Value end, int64_t steps, DType dtype) {
+  TORCH_CHECK_NOT_IMPLEMENTED(dtype != DType::kBool, "linspace and logspace are not implemented for Bool");
+  // Integer results are truncated, so float32 would leave some of them off by one.
+  return evenly_spaced(convert_rounding(start, dtype), convert_rounding(end, dtype), steps,
+                       is_integer(dtype) ? DType::kF64 : math_type(dtype));
 }
 
 Value linspace(Call& call, Value start, Value end, int64_t steps) {
-  const DType dtype = call.dtype(3);
-  const Value points = evenly_spaced(convert_rounding(start, dtype), convert_rounding(end, dtype), steps,
-                                     spacing_type("linspace", dtype));
-  return convert_rounding(points, dtype);
+  return convert_rounding(spaced_points(start, end, steps, call.dtype(3)), call.dtype(3));
 }
 
 Value logspace(Call& call, Value start, Value end, int64_t steps, double base) {
-  const DType dtype = call.dtype(4);
-  return convert_rounding(pow(base, evenly_spaced(start, end, steps, spacing_type("logspace", dtype))), dtype);
+  return convert_rounding(pow(base, spaced_points(start, end, steps, call.dtype(4))), call.dtype(4));
 }
 
 Value eye(Builder& builder, int64_t rows, int64_t columns, DType dtype) {
