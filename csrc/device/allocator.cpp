@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "device/autograd_state.h"
 #include "device/guard.h"
 #include "graph/runtime.h"
 

@@ -16,7 +16,7 @@ class Contents {
   graph::ValuePtr read(graph::Queue& queue, const Geometry& view);
   void write(graph::Queue& queue, const Geometry& view, graph::ValuePtr value, bool guarded);
 
-  // The first write to a new storage, which `geometry` fills.
+  // Gives a new storage its pieces, in ascending order.
   void initialise(const Geometry& geometry, graph::ValuePtr value) {
     pieces_.push_back({.geometry = geometry, .value = std::move(value)});
   }
@@ -30,6 +30,8 @@ class Contents {
 
   // Set once an op has read this storage as a parameter; it then tells storages apart.
   uint64_t parameter_serial = 0;
+  // Made while a checkpointed function ran for the second time.
+  bool is_recomputed = false;
 
  private:
   using Pieces = c10::SmallVector<Piece, 1>;

@@ -1,7 +1,6 @@
 #include "device/tensor.h"
 
-#include <torch/csrc/autograd/graph_task.h>
-
+#include "device/autograd_state.h"
 #include "device/dtype.h"
 #include "graph/runtime.h"
 #include "hlo/ops.h"
@@ -25,6 +24,16 @@ graph::ValuePtr apply_bits(graph::Queue& queue, const at::Tensor& tensor, graph:
     x = conjugate ? conj(x) : x;
     return negative ? -x : x;
   });
+  return queue.record(fragment, {&value, 1});
+}
+
+// XLA would merge a checkpoint's second run with its first, and so keep the activations after all. A barrier on what
+// the second run starts from makes the two look different.
+graph::ValuePtr hide_origin(graph::Queue& queue, const graph::ValuePtr& value) {
+  graph::Hash key;
+  const auto fragment =
+      graph::cached_fragment("checkpoint", graph::add_type(key, *value->type), 1,
+                             [&](hlo::Builder& builder) { return hlo::barrier({builder.parameter(*value->type)})[0]; });
   return queue.record(fragment, {&value, 1});
 }
 
@@ -65,7 +74,12 @@ graph::ValuePtr read(graph::Queue& queue, const at::Tensor& tensor) {
   if (tensor.numel() == 0 || tensor._is_zerotensor()) {
     return graph::make_fill(view.type(), {.is_zero = true});
   }
-  return apply_bits(queue, tensor, contents_of(tensor).read(queue, view));
+  Contents& contents = contents_of(tensor);
+  graph::ValuePtr value = apply_bits(queue, tensor, contents.read(queue, view));
+  if (!contents.is_recomputed && contents.parameter_serial == 0 && is_recomputing() && value->fill() == nullptr) {
+    return hide_origin(queue, value);
+  }
+  return value;
 }
 
 void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value, bool guarded) {
@@ -75,8 +89,7 @@ void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value,
 }
 
 graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op) {
-  if (!is_parameter(tensor) || tensor.is_inference() || tensor.numel() == 0 ||
-      torch::autograd::get_current_graph_task_id() != -1) {
+  if (!is_parameter(tensor) || tensor.is_inference() || tensor.numel() == 0 || in_backward_pass()) {
     return {};
   }
   Contents& contents = contents_of(tensor);

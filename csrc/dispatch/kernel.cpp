@@ -3,6 +3,7 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/native/Resize.h>
 
+#include "device/capture.h"
 #include "device/generator.h"
 #include "device/guard.h"
 #include "device/tensor.h"
@@ -46,6 +47,16 @@ graph::SlotBits slot_bits(const SlotRecipe& recipe, ArgumentList arguments, uint
     case DType::kF16: return std::bit_cast<uint32_t>(static_cast<float>(c10::Half(single)));
     default: return is_float(recipe.dtype) ? std::bit_cast<uint32_t>(single) : static_cast<uint64_t>(number.integer);
   }
+}
+
+std::vector<std::pair<size_t, int>> random_halves(const Plan& plan) {
+  std::vector<std::pair<size_t, int>> halves;
+  for (size_t slot = 0; slot < plan.slots.size(); ++slot) {
+    if (const Part part = plan.slots[slot].part; part == Part::kRandomLow || part == Part::kRandomHigh) {
+      halves.emplace_back(slot, part == Part::kRandomLow ? 0 : 32);
+    }
+  }
+  return halves;
 }
 
 class Kernel final : public c10::OperatorKernel {
@@ -133,7 +144,11 @@ class Kernel final : public c10::OperatorKernel {
 
   void record(const Plan& plan, ArgumentList arguments, const Signature& signature, c10::DeviceIndex device,
               const Tensors& results) const {
-    const uint64_t random_key = plan.draws_random ? device::next_random_key(signature.generator, device) : 0;
+    // Each replay of a capture draws its own keys.
+    device::Capture* capture = plan.draws_random ? device::Capture::active() : nullptr;
+    TORCH_CHECK(capture == nullptr || !signature.generator, "an op with its own generator cannot be captured");
+    const uint64_t random_key =
+        plan.draws_random && capture == nullptr ? device::next_random_key(signature.generator, device) : 0;
     c10::SmallVector<graph::SlotBits, 4> slots;
     for (const SlotRecipe& recipe : plan.slots) {
       slots.push_back(slot_bits(recipe, arguments, random_key));
@@ -149,6 +164,9 @@ class Kernel final : public c10::OperatorKernel {
     if (plan.fragment) {
       computed.resize(plan.fragment->result_types.size());
       queue.record(plan.fragment, {operands.data(), plan.fragment->operand_count}, slots, computed);
+    }
+    if (capture != nullptr) {
+      capture->note_draw(plan.slots.size(), random_halves(plan));
     }
     for (size_t i = 0; i < results.size(); ++i) {
       const Plan::Result& result = plan.results[i];

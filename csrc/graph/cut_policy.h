@@ -23,7 +23,7 @@ struct ParameterUse {
 class CutPolicy {
  public:
   bool cuts_before(const Trace& trace, const Hash& next_fragment, ParameterUse use) const {
-    const size_t nodes = trace.nodes().size();
+    const size_t nodes = trace.op_count();
     if (use.ends_initialisation && nodes >= kMinInitialisation) {
       return true;
     }

@@ -31,7 +31,7 @@ void add_region(Hash& hash, const hlo::Function& function, const hlo::Region& re
 }  // namespace
 
 FragmentPtr make_fragment(std::string name, hlo::Function function, size_t operand_count,
-                          std::vector<int32_t> check_codes) {
+                          std::vector<int32_t> check_codes, size_t op_count) {
   auto fragment = std::make_shared<Fragment>();
   const hlo::Region& body = function.body;
   for (size_t i = operand_count; i < body.parameters.size(); ++i) {
@@ -49,6 +49,7 @@ FragmentPtr make_fragment(std::string name, hlo::Function function, size_t opera
   fragment->function = std::move(function);
   fragment->operand_count = operand_count;
   fragment->check_codes = std::move(check_codes);
+  fragment->op_count = op_count;
   return fragment;
 }
 

@@ -24,6 +24,8 @@ struct Fragment {
   std::vector<hlo::DType> slot_types;
   std::vector<TypePtr> result_types;
   std::vector<int32_t> check_codes;
+  // More than 1 for a compiled graph.
+  size_t op_count = 1;
   // Stands for the function and the checks.
   Hash hash;
 };
@@ -31,7 +33,7 @@ struct Fragment {
 using FragmentPtr = std::shared_ptr<const Fragment>;
 
 FragmentPtr make_fragment(std::string name, hlo::Function function, size_t operand_count,
-                          std::vector<int32_t> check_codes = {});
+                          std::vector<int32_t> check_codes = {}, size_t op_count = 1);
 
 BoundedCache<const Fragment>& internal_fragments();
 

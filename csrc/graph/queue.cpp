@@ -12,18 +12,24 @@ using FailurePtr = std::shared_ptr<const Failure>;
 
 }  // namespace
 
-Queue::Queue(const pjrt::Client& client, PJRT_Device* device, Compiler& compiler, bool launch_blocking)
-    : compiler_(compiler), launcher_(client, device), launch_blocking_(launch_blocking) {}
+Queue::Queue(const pjrt::Client& client, PJRT_Device* device, Compiler& compiler, Mode mode)
+    : compiler_(compiler), launcher_(client, device), mode_(mode) {}
+
+void Queue::require_device() const {
+  if (mode_ == Mode::kCapturing) {
+    throw std::runtime_error("a graph that needs the device in mid-run cannot be captured");
+  }
+}
 
 void Queue::begin_op(const Hash& fragment, ParameterUse use) {
-  if (policy_.cuts_before(trace_, fragment, use)) {
+  if (mode_ != Mode::kCapturing && policy_.cuts_before(trace_, fragment, use)) {
     launch();
   }
   policy_.note(use);
 }
 
 void Queue::end_op() {
-  if (launch_blocking_) {
+  if (mode_ == Mode::kBlocking) {
     synchronize();
   }
 }
@@ -59,6 +65,7 @@ void Queue::give_state_fills_memory() {
 }
 
 void Queue::launch() {
+  require_device();
   if (trace_.nodes().empty()) {
     return;
   }
@@ -80,6 +87,7 @@ void Queue::launch() {
 }
 
 ValuePtr Queue::upload(const void* row_major_data, hlo::Type type) {
+  require_device();
   if (policy_.cuts_before_upload(trace_, type.bytes())) {
     launch();
   }
@@ -99,6 +107,7 @@ void Queue::raise_unreported() {
 
 AllocationPtr Queue::allocation_of(const ValuePtr& value) {
   const std::scoped_lock lock(*this);
+  require_device();
   if (value->is_pending()) {
     launch();
   }

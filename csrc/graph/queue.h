@@ -9,7 +9,10 @@ namespace torch_tpu::graph {
 // but those that say otherwise.
 class Queue {
  public:
-  Queue(const pjrt::Client& client, PJRT_Device* device, Compiler& compiler, bool launch_blocking);
+  // A capturing queue only records: it never cuts, and throws if anything needs the device.
+  enum class Mode : uint8_t { kDeferred, kBlocking, kCapturing };
+
+  Queue(const pjrt::Client& client, PJRT_Device* device, Compiler& compiler, Mode mode);
 
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
@@ -47,8 +50,10 @@ class Queue {
   bool reached(Mark mark, bool wait);
 
   Launcher& launcher() { return launcher_; }
+  const Trace& trace() const { return trace_; }
 
  private:
+  void require_device() const;
   void give_state_fills_memory();
   AllocationPtr allocation_of(const ValuePtr& value);
   void raise_unreported();
@@ -57,7 +62,7 @@ class Queue {
   std::recursive_mutex mutex_;
   Compiler& compiler_;
   Launcher launcher_;
-  bool launch_blocking_;
+  Mode mode_;
   Trace trace_;
   CutPolicy policy_;
   uint64_t cuts_ = 0;

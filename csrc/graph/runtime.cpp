@@ -15,6 +15,12 @@ pjrt::PlatformRequest& installed_plugins() {
 std::atomic<Runtime*> instance = nullptr;
 std::atomic<bool> forked = false;
 
+struct Capturing {
+  Queue* queue = nullptr;
+  int device = 0;
+};
+thread_local Capturing capturing;
+
 const pjrt::Plugin& load_quietly(const pjrt::Platform& platform) {
   // XLA's plugins otherwise log routine events to standard error.
   setenv("TF_CPP_MIN_LOG_LEVEL", "2", /*replace=*/0);
@@ -72,14 +78,28 @@ Runtime::Runtime(Settings settings, const pjrt::Platform& platform)
   // PyTorch has been told the count already, and cannot change it.
   const size_t count = std::min<size_t>(client_.devices().size(), platform.device_count);
   for (size_t i = 0; i < count; ++i) {
-    queues_.push_back(std::make_unique<Queue>(client_, client_.devices()[i], compiler_, settings_.launch_blocking));
+    queues_.push_back(
+        std::make_unique<Queue>(client_, client_.devices()[i], compiler_,
+                                settings_.launch_blocking ? Queue::Mode::kBlocking : Queue::Mode::kDeferred));
   }
 }
 
 Queue& Runtime::queue(int device) {
   hlo::require(device >= 0 && device < device_count(), "there is no device tpu:", device, "; the device count is ",
                device_count());
+  if (const Capturing current = capturing; current.queue != nullptr) {
+    hlo::require(device == current.device, "a graph that spans devices cannot be captured");
+    return *current.queue;
+  }
   return *queues_[device];
 }
+
+std::unique_ptr<Queue> Runtime::begin_capture(int device) {
+  auto queue = std::make_unique<Queue>(client_, client_.devices().at(device), compiler_, Queue::Mode::kCapturing);
+  capturing = {.queue = queue.get(), .device = device};
+  return queue;
+}
+
+void Runtime::end_capture() { capturing = {}; }
 
 }  // namespace torch_tpu::graph

@@ -23,6 +23,9 @@ class Runtime {
   const pjrt::Client& client() const { return client_; }
   int device_count() const { return static_cast<int>(queues_.size()); }
   Queue& queue(int device);
+  // Until end_capture(), this thread sees the returned queue in place of the device's, and no other device.
+  std::unique_ptr<Queue> begin_capture(int device);
+  static void end_capture();
 
  private:
   Runtime(Settings settings, const pjrt::Platform& platform);

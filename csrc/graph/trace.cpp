@@ -38,6 +38,7 @@ void Trace::add_node(const FragmentPtr& fragment, std::span<const SlotBits> slot
                     .first_slot = static_cast<uint32_t>(slots_.size()),
                     .first_result = static_cast<int32_t>(entries_.size())});
   slots_.insert(slots_.end(), slots.begin(), slots.end());
+  op_count_ += fragment->op_count;
   has_checks_ |= !fragment->check_codes.empty();
   key_.add(fragment->hash).add(entries_.size());
 }
@@ -110,6 +111,7 @@ void Trace::clear() {
   operands_.clear();
   slots_.clear();
   key_ = {};
+  op_count_ = 0;
   has_checks_ = false;
 }
 

@@ -45,6 +45,7 @@ class Trace {
     return std::span(operands_).subspan(node.first_operand, node.fragment->operand_count);
   }
   const Hash& key() const { return key_; }
+  size_t op_count() const { return op_count_; }
   bool has_checks() const { return has_checks_; }
   // The results that something besides the trace refers to, in ascending order.
   std::vector<int32_t> live_results() const;
@@ -61,6 +62,7 @@ class Trace {
   std::vector<int32_t> operands_;
   std::vector<SlotBits> slots_;
   Hash key_;
+  size_t op_count_ = 0;
   bool has_checks_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "device/backend.h"
+#include "device/capture.h"
 #include "device/generator.h"
 #include "device/guard.h"
 #include "device/tensor.h"
@@ -68,6 +69,26 @@ void bind_runtime(py::module_& module) {
   module.def("override_precision", override_precision);
 }
 
+std::optional<std::string> capture_key(const device::Tensors& inputs) {
+  auto key = device::capture_key(inputs);
+  if (!key) {
+    return std::nullopt;
+  }
+  return key->add(static_cast<uint64_t>(dispatch::current_precision()))
+      .add(static_cast<uint64_t>(c10::get_default_dtype_as_scalartype()))
+      .hex();
+}
+
+void bind_capture(py::module_& module) {
+  module.def("capture_key", capture_key, WithoutGil());
+  py::class_<device::Replay>(module, "Replay").def("__call__", &device::Replay::operator(), WithoutGil());
+  py::class_<device::Capture>(module, "Capture")
+      .def(py::init<const device::Tensors&>())
+      .def("placeholders", &device::Capture::placeholders)
+      .def("finish", &device::Capture::finish, WithoutGil())
+      .def("stop", &device::Capture::stop);
+}
+
 std::pair<std::string, int> find_chips(const std::string& root) {
   const pjrt::Chips chips = pjrt::find_chips(root);
   return {chips.kind, chips.device_count};
@@ -91,6 +112,7 @@ PYBIND11_MODULE(_C, module) {
   // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   pybind11::register_local_exception_translator([](std::exception_ptr e) { torch::translate_exception_to_python(e); });
   torch_tpu::bind_runtime(module);
+  torch_tpu::bind_capture(module);
   module.def("find_chips", torch_tpu::find_chips);
   module.def("compile_for_target", torch_tpu::compile_for_target);
 }

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import importlib
 import threading
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 import _torch_tpu_autoload
 from torch_tpu import _C, _plugins, tpu
+from torch_tpu._import_hook import after_import
 
 # Printing a view downloads up to this much of its base, so that no program is needed to cut it out.
 _MAX_PRINT_DOWNLOAD = 256 << 20
@@ -32,6 +34,8 @@ def register() -> None:
     _launch_after_optimizer_steps()
     _print_from_the_host()
     _autocast_to_bfloat16()
+    # Importing Dynamo takes over a second, which only its users should pay.
+    after_import("torch._dynamo", lambda: importlib.import_module("torch_tpu.compiler.dynamo").install())
     # The plugin's threads must be idle before the process's static destructors run.
     atexit.register(_C.wait_for_launches)
 

@@ -1,0 +1,232 @@
+#include "device/capture.h"
+
+#include "device/dtype.h"
+#include "device/generator.h"
+#include "graph/runtime.h"
+
+namespace torch_tpu::device {
+namespace {
+
+thread_local Capture* active_capture = nullptr;
+
+// The dense range whose value stands for an input: the input itself, or the piece that it is a view of.
+std::optional<Geometry> carrier_of(const at::Tensor& input) {
+  Geometry view = geometry_of(input);
+  if (input.numel() == 0 || input.is_non_overlapping_and_dense()) {
+    return view;
+  }
+  const auto pieces = contents_of(input).overlapping(view);
+  if (pieces.size() != 1 || !pieces[0].value || pieces[0].geometry.dtype != view.dtype ||
+      pieces[0].geometry.begin() > view.begin() || pieces[0].geometry.end() < view.end()) {
+    return std::nullopt;
+  }
+  return pieces[0].geometry;
+}
+
+Geometry checked_carrier_of(const at::Tensor& input) {
+  auto carrier = carrier_of(input);
+  TORCH_CHECK(carrier, "an input of a compiled graph was changed by another thread");
+  return std::move(*carrier);
+}
+
+at::Tensor view_of(const c10::Storage& storage, const Geometry& geometry, int64_t extra_offset = 0) {
+  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+      c10::scalarTypeToTypeMeta(to_scalar_type(geometry.dtype)));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides, geometry.offset + extra_offset);
+  return tensor;
+}
+
+c10::Storage new_storage(c10::DeviceIndex device, int64_t bytes) {
+  return {c10::Storage::use_byte_size_t(), bytes, allocate(bytes, device), &allocator(), /*resizable=*/true};
+}
+
+}  // namespace
+
+std::optional<graph::Hash> capture_key(const Tensors& inputs) {
+  if (inputs.empty() || !inputs[0].is_privateuseone() || graph::Runtime::get().settings().launch_blocking) {
+    return std::nullopt;
+  }
+  const std::scoped_lock lock(queue_of(inputs[0]));
+  graph::Hash key;
+  key.add(inputs[0].device().index());
+  for (const at::Tensor& input : inputs) {
+    if (input.device() != inputs[0].device() || input.is_conj() || input.is_neg() || input._is_zerotensor() ||
+        input.key_set().has(c10::DispatchKey::Python) || locate(input.storage()).first_byte != 0) {
+      return std::nullopt;
+    }
+    const auto carrier = carrier_of(input);
+    if (!carrier) {
+      return std::nullopt;
+    }
+    key.add(static_cast<uint64_t>(carrier->dtype)).add(carrier->sizes).add(carrier->strides);
+    key.add(input.sizes()).add(input.strides()).add(input.storage_offset() - carrier->offset);
+  }
+  return key;
+}
+
+Capture::Capture(const Tensors& inputs) : device_(inputs.at(0).device().index()) {
+  {
+    const std::scoped_lock lock(queue_of(inputs[0]));
+    for (const at::Tensor& input : inputs) {
+      Geometry& carrier = carriers_.emplace_back(checked_carrier_of(input));
+      const int64_t origin = std::exchange(carrier.offset, 0);
+      const c10::Storage storage = new_storage(device_, carrier.type().bytes());
+      input_values_.push_back(
+          std::make_shared<graph::Value>(std::make_shared<hlo::Type>(carrier.type()), graph::AllocationPtr()));
+      if (input.numel() > 0) {
+        locate(storage).contents.initialise(carrier, input_values_.back());
+      }
+      placeholders_.push_back(view_of(storage, geometry_of(input), -origin));
+      seen_storages_.push_back(storage.unsafeGetStorageImpl());
+    }
+  }
+  queue_ = graph::Runtime::get().begin_capture(device_);
+  active_capture = this;
+}
+
+Capture* Capture::active() { return active_capture; }
+
+void Capture::stop() {
+  if (active_capture == this) {
+    active_capture = nullptr;
+    graph::Runtime::end_capture();
+  }
+}
+
+void Capture::note_draw(size_t slot_count, const std::vector<std::pair<size_t, int>>& halves) {
+  for (const auto& [slot, shift] : halves) {
+    replay_.random_slots_.push_back(
+        {.slot = queue_->trace().slots().size() - slot_count + slot, .draw = replay_.draws_, .shift = shift});
+  }
+  ++replay_.draws_;
+}
+
+Replay::Source Capture::source_of(const graph::ValuePtr& value) {
+  using Kind = Replay::Source::Kind;
+  TORCH_CHECK(value, "bytes from the host cannot be captured");
+  if (value->fill() != nullptr) {
+    return {.kind = Kind::kFill, .fill = value};
+  }
+  if (value->is_pending()) {
+    results_.push_back(value->trace_id);
+    return {.kind = Kind::kResult, .index = results_.size() - 1};
+  }
+  const size_t input = std::ranges::find(input_values_, value) - input_values_.begin();
+  TORCH_CHECK(input < input_values_.size(), "a tensor that is not an input of the graph cannot be captured");
+  return {.kind = Kind::kInput, .index = input};
+}
+
+size_t Capture::storage_of(const at::Tensor& output) {
+  TORCH_CHECK(
+      output.device() == placeholders_[0].device() && !output.is_conj() && !output.is_neg() && !output._is_zerotensor(),
+      "this output cannot be captured");
+  const c10::StorageImpl* storage = output.storage().unsafeGetStorageImpl();
+  const size_t index = std::ranges::find(seen_storages_, storage) - seen_storages_.begin();
+  if (index == seen_storages_.size()) {
+    seen_storages_.push_back(storage);
+    Replay::NewStorage& made = replay_.storages_.emplace_back(contents_of(output).bytes());
+    for (const Piece& piece : contents_of(output).pieces()) {
+      made.pieces.emplace_back(piece.geometry, source_of(piece.value));
+    }
+  }
+  TORCH_CHECK(index >= placeholders_.size() || output.dtype() == placeholders_[index].dtype(),
+              "a view of an input as another dtype cannot be captured");
+  return index;
+}
+
+Replay Capture::finish(const Tensors& outputs) {
+  for (size_t i = 0; i < placeholders_.size(); ++i) {
+    if (placeholders_[i].numel() == 0) {
+      continue;
+    }
+    if (const graph::ValuePtr now = contents_of(placeholders_[i]).read(*queue_, carriers_[i]);
+        now != input_values_[i]) {
+      // Writing its whole piece back could undo a write through another input.
+      TORCH_CHECK(placeholders_[i].is_non_overlapping_and_dense(), "a write to an input with gaps cannot be captured");
+      replay_.updated_inputs_.emplace_back(i, source_of(now));
+    }
+  }
+  for (const at::Tensor& output : outputs) {
+    replay_.outputs_.push_back({.geometry = geometry_of(output), .storage = storage_of(output)});
+  }
+  const graph::Trace& trace = queue_->trace();
+  const graph::Fused fused = fuse("a compiled graph", trace, results_);
+  replay_.fragment_ = fused.fragment;
+  for (const int32_t id : fused.inputs) {
+    replay_.operands_.push_back(source_of(trace.entries()[id].value).index);
+  }
+  for (const uint32_t position : fused.slots) {
+    replay_.slots_.push_back(trace.slots()[position]);
+  }
+  for (Replay::RandomSlot& random : replay_.random_slots_) {
+    random.slot = std::ranges::find(fused.slots, random.slot) - fused.slots.begin();
+  }
+  std::erase_if(replay_.random_slots_,
+                [&](const Replay::RandomSlot& random) { return random.slot == fused.slots.size(); });
+  stop();
+  return std::move(replay_);
+}
+
+Tensors Replay::operator()(const Tensors& inputs) const {
+  const c10::DeviceIndex device = inputs.at(0).device().index();
+  std::vector<uint64_t> keys(draws_);
+  std::ranges::generate(keys, [&] { return next_random_key(std::nullopt, device); });
+  std::vector<graph::SlotBits> slots = slots_;
+  for (const RandomSlot& random : random_slots_) {
+    slots[random.slot] = keys[random.draw] >> random.shift;
+  }
+  std::vector<c10::Storage> storages;
+  for (const at::Tensor& input : inputs) {
+    storages.push_back(input.storage());
+  }
+  for (const NewStorage& made : storages_) {
+    storages.push_back(new_storage(device, made.bytes));
+  }
+
+  graph::Queue& queue = queue_of(inputs[0]);
+  const std::scoped_lock lock(queue);
+  graph::ParameterUse use;
+  for (const at::Tensor& input : inputs) {
+    use.merge(parameter_use(input, fragment_->hash.word()));
+  }
+  queue.begin_op(fragment_->hash, use);
+  std::vector<graph::ValuePtr> values;
+  std::vector<int64_t> origins(storages.size());
+  for (const at::Tensor& input : inputs) {
+    const Geometry carrier = checked_carrier_of(input);
+    origins[values.size()] = carrier.offset;
+    values.push_back(input.numel() > 0 ? contents_of(input).read(queue, carrier) : read(queue, input));
+  }
+  std::vector<graph::ValuePtr> operands;
+  for (const size_t input : operands_) {
+    operands.push_back(values[input]);
+  }
+  std::vector<graph::ValuePtr> results(fragment_->result_types.size());
+  queue.record(fragment_, operands, slots, results);
+
+  const auto value_of = [&](const Source& source) {
+    if (source.kind == Source::Kind::kFill) {
+      return std::make_shared<graph::Value>(source.fill->type, source.fill->state);
+    }
+    return (source.kind == Source::Kind::kInput ? values : results)[source.index];
+  };
+  const bool updates_parameters =
+      std::ranges::any_of(updated_inputs_, [&](const auto& update) { return inputs[update.first].requires_grad(); });
+  for (const auto& [input, source] : updated_inputs_) {
+    // As in eager mode, only a parameter and its optimizer's state are worth a select: not a key-value cache.
+    write(queue, inputs[input], value_of(source), updates_parameters && source.kind == Source::Kind::kResult);
+  }
+  for (size_t i = 0; i < storages_.size(); ++i) {
+    for (const auto& [geometry, source] : storages_[i].pieces) {
+      locate(storages[inputs.size() + i]).contents.initialise(geometry, value_of(source));
+    }
+  }
+  Tensors outputs;
+  for (const Output& output : outputs_) {
+    outputs.push_back(view_of(storages[output.storage], output.geometry, origins[output.storage]));
+  }
+  return outputs;
+}
+
+}  // namespace torch_tpu::device

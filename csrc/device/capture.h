@@ -1,0 +1,91 @@
+#pragma once
+
+// torch.compile's graphs run once over placeholders, through the ordinary kernels. After that a call is one node.
+
+#include "device/tensor.h"
+#include "graph/fuse.h"
+
+namespace torch_tpu::device {
+
+using Tensors = std::vector<at::Tensor>;
+
+// Stands for all that a capture depends on in its inputs. Empty if they cannot be captured.
+std::optional<graph::Hash> capture_key(const Tensors& inputs);
+
+class Replay {
+ public:
+  // The inputs must have the captured ones' key.
+  Tensors operator()(const Tensors& inputs) const;
+
+ private:
+  friend class Capture;
+
+  // Where a value comes from.
+  struct Source {
+    enum class Kind : uint8_t { kInput, kResult, kFill };
+
+    Kind kind;
+    size_t index = 0;
+    graph::ValuePtr fill;
+  };
+
+  struct NewStorage {
+    int64_t bytes;
+    std::vector<std::pair<Geometry, Source>> pieces;
+  };
+
+  struct Output {
+    Geometry geometry;
+    // Counts the inputs' storages, and then the new ones.
+    size_t storage;
+  };
+
+  struct RandomSlot {
+    size_t slot;
+    size_t draw;
+    int shift;
+  };
+
+  graph::FragmentPtr fragment_;
+  std::vector<size_t> operands_;
+  std::vector<graph::SlotBits> slots_;
+  std::vector<RandomSlot> random_slots_;
+  size_t draws_ = 0;
+  std::vector<std::pair<size_t, Source>> updated_inputs_;
+  std::vector<NewStorage> storages_;
+  std::vector<Output> outputs_;
+};
+
+// Until it is finished or stopped, this thread's ops go to a queue of their own, where anything that needs the
+// device, such as a read, throws.
+class Capture {
+ public:
+  explicit Capture(const Tensors& inputs);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture() { stop(); }
+
+  // This thread's, or null.
+  static Capture* active();
+
+  const Tensors& placeholders() const { return placeholders_; }
+  // The last node is a random op's. `halves` pairs some of its slots with the bits by which to shift its key.
+  void note_draw(size_t slot_count, const std::vector<std::pair<size_t, int>>& halves);
+  Replay finish(const Tensors& outputs);
+  void stop();
+
+ private:
+  Replay::Source source_of(const graph::ValuePtr& value);
+  size_t storage_of(const at::Tensor& output);
+
+  c10::DeviceIndex device_;
+  std::unique_ptr<graph::Queue> queue_;
+  Tensors placeholders_;
+  std::vector<graph::ValuePtr> input_values_;
+  std::vector<Geometry> carriers_;
+  std::vector<const c10::StorageImpl*> seen_storages_;
+  std::vector<int32_t> results_;
+  Replay replay_;
+};
+
+}  // namespace torch_tpu::device

@@ -1,0 +1,73 @@
+"""Makes a plain `torch.compile` use our backend for graphs on the device, and Inductor for the rest.
+
+This runs while `torch._dynamo` is being imported, perhaps on behalf of Inductor, so it imports little at the top.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._dynamo import device_interface
+from torch._dynamo.backends import registry
+from torch.utils._pytree import tree_leaves
+
+from torch_tpu import tpu
+
+
+def devices_of(graph: torch.fx.GraphModule, inputs: Sequence[Any] = ()) -> set[str]:
+    values = [node.meta.get("example_value", node.meta.get("val")) for node in graph.graph.nodes]
+    return {value.device.type for value in tree_leaves([*inputs, *values]) if isinstance(value, torch.Tensor)}
+
+
+def tpu_or_inductor(
+    graph: torch.fx.GraphModule, inputs: list[Any], mode: str | None = None, options: dict[str, Any] | None = None
+) -> Any:
+    if "tpu" in devices_of(graph, inputs):
+        from torch_tpu.compiler.backend import compile_graph
+
+        return compile_graph(graph, inputs)
+    return torch._TorchCompileInductorWrapper(mode, options, None)(graph, inputs)
+
+
+class _Interface(device_interface.TpuInterface):
+    """Dynamo's own description of "tpu" has no streams, one device, and no float16, float64 or complex numbers."""
+
+    device = tpu.device  # type: ignore[assignment]
+    Event = tpu.Event  # type: ignore[assignment]
+    Stream = tpu.Stream  # type: ignore[assignment]
+    current_device = staticmethod(tpu.current_device)
+    current_stream = staticmethod(tpu.current_stream)
+    device_count = staticmethod(tpu.device_count)
+    is_available = staticmethod(tpu.is_available)
+    set_device = staticmethod(tpu.set_device)
+    set_stream = staticmethod(tpu.set_stream)
+    stream = staticmethod(tpu.stream)
+    synchronize = staticmethod(tpu.synchronize)
+
+    @classmethod
+    def is_dtype_supported(cls, dtype: torch.dtype, including_emulation: bool = False) -> bool:
+        return dtype != torch.complex32
+
+
+def _refuse_the_device_in_inductor() -> None:
+    """Inductor would generate JAX code for another project's "tpu" tensors."""
+    compile_with_inductor = torch._TorchCompileInductorWrapper.__call__
+
+    @functools.wraps(compile_with_inductor)
+    def checked(self: Any, graph: torch.fx.GraphModule, inputs: list[Any], **options: Any) -> Any:
+        if "tpu" in devices_of(graph, inputs):
+            raise RuntimeError('Inductor cannot compile for the "tpu" device: leave `backend` out, or pass "tpu"')
+        return compile_with_inductor(self, graph, inputs, **options)
+
+    torch._TorchCompileInductorWrapper.__call__ = checked  # type: ignore[assignment]
+
+
+def install() -> None:
+    # The built-in interfaces are registered at first use, and would then replace ours.
+    device_interface.init_device_reg()
+    for name in ["tpu", *(f"tpu:{index}" for index in range(tpu.device_count()))]:
+        device_interface.register_interface_for_device(name, _Interface)
+    if registry.get_default_backend() == "inductor":
+        registry.set_default_backend(tpu_or_inductor)
+    _refuse_the_device_in_inductor()
