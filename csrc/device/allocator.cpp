@@ -74,8 +74,8 @@ class Allocator final : public c10::DeviceAllocator {
     TORCH_CHECK_WITH(OutOfMemoryError, bytes <= limit, "tpu:", +device, " is out of memory: a tensor of ", bytes,
                      " bytes cannot fit in its ", limit, " bytes");
     const std::scoped_lock lock(mutex_);
-    auto* block = new Block{.contents = Contents(static_cast<int64_t>(bytes)),
-                            .address = 0, .device = device};
+    auto* block = new Block{.contents = Contents(static_cast<int64_t>(bytes)), .address = 0, .device = device};
+    block->contents.is_recomputed = is_recomputing();
     if (bytes > 0) {
       addresses_.place(*block);
     }

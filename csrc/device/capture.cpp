@@ -37,7 +37,7 @@ at::Tensor view_of(const c10::Storage& storage, const Geometry& geometry, int64_
   return tensor;
 }
 
-c10::Storage new_storage(c10::DeviceIndex device, int64_t bytes) {
+c10::Storage new_storage(c10::DeviceIndex device, size_t bytes) {
   return {c10::Storage::use_byte_size_t(), bytes, allocate(bytes, device), &allocator(), /*resizable=*/true};
 }
 

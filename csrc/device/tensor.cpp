@@ -49,7 +49,8 @@ Geometry geometry_of(const at::Tensor& tensor) {
   const c10::IntArrayRef sizes = tensor.sizes();
   const c10::IntArrayRef strides = tensor.strides();
   int64_t offset = tensor.storage_offset();
-  if (const int64_t first_byte = tensor.numel() > 0 && !tensor._is_zerotensor() ? locate(tensor.storage()).first_byte : 0) {
+  if (const int64_t first_byte =
+          tensor.numel() > 0 && !tensor._is_zerotensor() ? locate(tensor.storage()).first_byte : 0) {
     TORCH_CHECK(first_byte % tensor.element_size() == 0, "a slice of a storage must start at a whole element");
     offset += first_byte / tensor.element_size();
   }

@@ -23,7 +23,9 @@ def _tensors(values: Iterable[Any]) -> list[torch.Tensor]:
 def _with_tensors(template: Sequence[Any], tensors: Iterable[torch.Tensor]) -> list[Any]:
     """`template`, with `tensors` in the places of its own or of the class itself."""
     remaining = iter(tensors)
-    return [next(remaining) if value is torch.Tensor or isinstance(value, torch.Tensor) else value for value in template]
+    return [
+        next(remaining) if value is torch.Tensor or isinstance(value, torch.Tensor) else value for value in template
+    ]
 
 
 def _lift_constants(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
@@ -64,9 +66,9 @@ class _Captured:
 class _Runner:
     """Runs one ATen graph: as a single node where it could be captured, and op by op otherwise."""
 
-    _boxed_call = True
-
     def __init__(self, graph: torch.fx.GraphModule, _example_inputs: Sequence[Any]) -> None:
+        # On the instance, where the wrappers that Dynamo adds will copy it from.
+        self._boxed_call = True
         self.graph = graph
         self.capturable = _may_be_captured(graph)
         self.constants = _lift_constants(graph)
