@@ -68,6 +68,9 @@ Value integer_power(Value base, Value exponent) {
 
 Value power(Value base, Value exponent) {
   check_dtype(base.dtype() != DType::kBool, base.dtype());
+  if (is_complex(base.dtype())) {
+    return where((base == 0) & (real(exponent) > 0), 0, pow(base, exponent));
+  }
   return is_integer(base.dtype()) ? integer_power(base, exponent) : pow(base, exponent);
 }
 
@@ -95,7 +98,7 @@ Value constant_power(Value base, const Constant& exponent) {
       return n > 0 ? sqrt(base) : rsqrt(base);
     }
   }
-  return pow(base, exponent.as(base.builder(), base.dtype()));
+  return power(base, exponent.as(base.builder(), base.dtype()));
 }
 
 // Starts from the nearer end, so that weights of 0 and 1 are exact.
@@ -212,6 +215,10 @@ TPU_OPS(arithmetic) {
     return binary("chlo.next_after", convert(from, dtype), convert(to, dtype));
   });
   define("frexp.Tensor", lowering<frexp>);
+  // Autograd's stand-in for a zero gradient. Ordinary zeros cost nothing once they are fused.
+  define("_efficientzerotensor", [](Call& call, const Dims& dims, std::optional<DType> dtype) {
+    return full(call.builder(), {dtype.value_or(call.default_dtype()), dims}, 0);
+  });
 }
 
 }  // namespace torch_tpu::ops

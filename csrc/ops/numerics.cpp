@@ -94,7 +94,7 @@ Value log1p_exp(Value x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 
 Value log_add_exp(Value a, Value b) {
   check_dtype(is_inexact(a.dtype()), a.dtype());
-  const Value first_is_larger = real(a) > real(b);
+  const Value first_is_larger = real(a) >= real(b);
   const Value large = where(first_is_larger, a, b);
   const Value small = where(first_is_larger, b, a);
   // Equal infinities have no difference.

@@ -13,7 +13,13 @@ namespace {
 using std::numbers::sqrt2;
 
 Value erfc(Value x) { return unary("chlo.erfc", x); }
-Value erfinv(Value x) { return unary("chlo.erf_inv", x); }
+
+// XLA rounds 1 - y * y, which costs digits near the ends. One step of Newton's method restores them.
+Value erfinv(Value y) {
+  const Value x = unary("chlo.erf_inv", y);
+  const Value step = (erfc(abs(x)) - (1 - abs(y))) * exp(square(x)) * (0.5 / std::numbers::inv_sqrtpi);
+  return where((abs(y) > 0.9) & is_finite(x), x + sign(y) * step, x);
+}
 
 // exp(x * x) * erfc(x), by its asymptotic series where the factors would overflow and vanish.
 Value erfcx(Value x) {
@@ -55,8 +61,8 @@ Value zeta(Value exponent, Value offset) {
   const Value sums = binary("chlo.zeta", exponent, starts);
   const auto part = [&](int64_t i) { return squeeze(slice_axis(sums, 0, i, i + 1), 0); };
   const Value below_zero = where(exponent % 2 == 0, part(1) - part(2), part(2) - part(1));
-  const Value is_pole = (offset <= 0) & (offset == floor(offset)) & (exponent >= 1);
-  return where(is_pole, kInfinity, where(mirrored, part(0) + below_zero, part(0)));
+  const Value is_pole = (offset <= 0) & (offset == floor(offset));
+  return where(exponent < 1, kNan, where(is_pole, kInfinity, where(mirrored, part(0) + below_zero, part(0))));
 }
 
 Value polygamma(int64_t order, Value x) {
@@ -79,6 +85,12 @@ Value multivariate_lgamma(Value x, int64_t dimension) {
          static_cast<double>(dimension * (dimension - 1)) * std::log(kPi) / 4;
 }
 
+// exp(x) - 1 - x
+Value exp_remainder(Value x) {
+  const Value series = square(x) * polynomial(x, {1.0 / 5040, 1.0 / 720, 1.0 / 120, 1.0 / 24, 1.0 / 6, 0.5});
+  return where(abs(x) < 0.03, series, expm1(x) - x);
+}
+
 // Integrates the gamma density from x outwards, over s with t = x * exp(+-s), and relative to its value at x. Below
 // x the shape is raised by one, because a small shape would decay too slowly.
 class GammaTail {
@@ -86,7 +98,7 @@ class GammaTail {
   GammaTail(Value shape, Value x)
       : is_lower_(x < shape + 1), scale_(1 / (1 + abs(shape - x) + sqrt(x))), rule_(scale_, 100) {
     steps_ = where(is_lower_, -scale_, scale_) * rule_.nodes();
-    density_ = exp(where(is_lower_, shape + 1, shape) * steps_ - x * expm1(steps_));
+    density_ = exp((shape - x + convert(is_lower_, x.dtype())) * steps_ - x * exp_remainder(steps_));
   }
 
   Value is_lower() const { return is_lower_; }

@@ -10,7 +10,7 @@ namespace {
 
 // Whole powers of the base give whole numbers, because callers go on to take the floor.
 Value logarithm(Value x, double base) {
-  const Value estimate = log(x) * (1 / std::log(base));
+  const Value estimate = scaled(log(x), 1 / std::log(base));
   if (is_complex(x.dtype())) {
     return estimate;
   }
