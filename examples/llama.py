@@ -2,9 +2,33 @@
 
 import argparse
 import time
+from collections.abc import Iterator
+from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, TextStreamer
+from transformers import AutoModelForCausalLM, AutoTokenizer, StaticCache, TextStreamer
+
+# The cache's length is a multiple of this, so that most prompts share the program that decodes.
+CACHE_STEP = 128
+
+
+@torch.no_grad()
+def generate(model: Any, prompt: torch.Tensor, count: int, temperature: float) -> Iterator[int]:
+    """Yields `count` tokens.
+
+    `model.generate` works too, but its tensors grow with every token, and each new shape is compiled anew.
+    """
+    cache = StaticCache(model.config, max_cache_len=-(-(prompt.shape[1] + count) // CACHE_STEP) * CACHE_STEP)
+    ids, seen = prompt, 0
+    for _ in range(count):
+        positions = torch.arange(seen, seen + ids.shape[1], device=ids.device)[None]
+        logits = model(ids, position_ids=positions, past_key_values=cache, logits_to_keep=1).logits[:, -1]
+        seen += ids.shape[1]
+        if temperature > 0:
+            ids = torch.multinomial((logits / temperature).softmax(-1), 1)
+        else:
+            ids = logits.argmax(-1, keepdim=True)
+        yield int(ids)
 
 
 def main() -> None:
@@ -31,20 +55,16 @@ def main() -> None:
         inputs = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
     else:
         inputs = tokenizer(args.prompt, return_tensors="pt")
-    sampling = {"do_sample": True, "temperature": args.temperature} if args.temperature else {"do_sample": False}
 
-    start = time.perf_counter()
-    output = model.generate(
-        **inputs.to(device),
-        **sampling,
-        max_new_tokens=args.max_new_tokens,
-        # A cache of fixed size gives every token the same shapes, and so the same compiled program.
-        cache_implementation="static",
-        disable_compile=True,
-        streamer=TextStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True),
-    )
-    count = output.shape[1] - inputs["input_ids"].shape[1]
-    print(f"\n{count} tokens in {time.perf_counter() - start:.1f} s on {device}")
+    streamer = TextStreamer(tokenizer, skip_special_tokens=True)
+    start, count = time.perf_counter(), 0
+    for token in generate(model, inputs["input_ids"].to(device), args.max_new_tokens, args.temperature):
+        streamer.put(torch.tensor([token]))
+        count += 1
+        if token == tokenizer.eos_token_id:
+            break
+    streamer.end()
+    print(f"\n{count} tokens in {time.perf_counter() - start:.1f} s on {device}, compiling included")
 
 
 if __name__ == "__main__":

@@ -5,17 +5,19 @@ import re
 
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
+from examples.llama import generate
 from examples.mingpt import read_text
-from tests.support import count, run_python
+from tests.support import assert_matches_cpu, count, run_python
 
-SMALL = ["--steps", 60, "--layers", 1, "--heads", 1, "--context", 16, "--sample", 30]
+SMALL = ["--steps", 200, "--layers", 1, "--heads", 1, "--context", 16, "--sample", 30]
 
 
 def test_mingpt_learns_a_text_and_continues_it(tmp_path):
     file = tmp_path / "text.txt"
     file.write_text("abcdefgh" * 100)
-    output = run_python("examples/mingpt.py", file, *SMALL, "--steps", 200).stdout
+    output = run_python("examples/mingpt.py", file, *SMALL).stdout
     assert float(re.search(r"loss (\S+)", output)[1]) < 0.05
     assert output.splitlines()[-1].startswith("abcdefgh" * 3)
 
@@ -44,15 +46,20 @@ def test_llama_answers():
     assert "Paris" in output
 
 
-@pytest.mark.parametrize(
-    ("name", "cache"), [("distilbert/distilgpt2", "dynamic"), ("HuggingFaceTB/SmolLM2-135M-Instruct", "static")]
-)
-def test_a_pretrained_model_picks_the_cpus_tokens(name, cache):
-    from transformers import AutoModelForCausalLM, AutoTokenizer
-
+@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_a_pretrained_model_picks_the_cpus_tokens(name):
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    inputs = AutoTokenizer.from_pretrained(name)("The history of the computer begins with", return_tensors="pt")
-    options = {"do_sample": False, "min_new_tokens": 16, "max_new_tokens": 16, "disable_compile": True}
-    expected = model.generate(**inputs, **options).tolist()
-    assert model.to("tpu").generate(**inputs.to("tpu"), **options, cache_implementation=cache).tolist() == expected
-    assert count("launches") >= 16
+    prompt = AutoTokenizer.from_pretrained(name)("The history of the computer begins with", return_tensors="pt")
+    expected = model.generate(**prompt, do_sample=False, max_new_tokens=16, eos_token_id=None)[0, -16:].tolist()
+    assert list(generate(model.to("tpu"), prompt["input_ids"].to("tpu"), 16, temperature=0)) == expected
+    # The prompt's program and the one for every later token.
+    assert count("compiles") == 2
+
+
+def test_the_default_generate_of_transformers():
+    def tokens(device):
+        model = GPT2LMHeadModel(GPT2Config(vocab_size=99, n_embd=16, n_layer=1, n_head=2, initializer_range=0.5))
+        ids = torch.tensor([[0, 0, 5, 6], [7, 8, 9, 10]]).to(device)
+        return model.to(device).eval().generate(ids, attention_mask=ids > 0, max_new_tokens=4, pad_token_id=0)
+
+    assert_matches_cpu(tokens)

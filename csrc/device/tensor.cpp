@@ -27,6 +27,33 @@ graph::ValuePtr apply_bits(graph::Queue& queue, const at::Tensor& tensor, graph:
   return queue.record(fragment, {&value, 1});
 }
 
+// A slice's offsets are run-time inputs, so XLA cannot tell that two reads of it are the same, nor share what a forward
+// and a backward pass both compute from it. The tensor therefore remembers its last read.
+struct LastRead final : c10::BackendMeta {
+  Geometry view;
+  std::weak_ptr<graph::Value> source;
+  std::weak_ptr<graph::Value> result;
+};
+
+graph::ValuePtr read_remembering(graph::Queue& queue, const at::Tensor& tensor, Contents& contents, const Geometry& view) {
+  if (contents.pieces().size() != 1 || view.numel() >= contents.pieces()[0].geometry.numel()) {
+    return contents.read(queue, view);
+  }
+  c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  const auto* last = dynamic_cast<const LastRead*>(impl.get_backend_meta());
+  if (graph::ValuePtr result = last != nullptr ? last->result.lock() : nullptr;
+      result && result->is_pending() && contents.pieces()[0].value && last->source.lock() == contents.pieces()[0].value && last->view.same_elements(view)) {
+    return result;
+  }
+  graph::ValuePtr result = contents.read(queue, view);
+  auto read = c10::make_intrusive<LastRead>();
+  read->view = view;
+  read->source = contents.pieces()[0].value;
+  read->result = result;
+  impl.set_backend_meta(std::move(read));
+  return result;
+}
+
 // XLA would merge a checkpoint's second run with its first, and so keep the activations after all. A barrier on what
 // the second run starts from makes the two look different.
 graph::ValuePtr hide_origin(graph::Queue& queue, const graph::ValuePtr& value) {
@@ -76,7 +103,7 @@ graph::ValuePtr read(graph::Queue& queue, const at::Tensor& tensor) {
     return graph::make_fill(view.type(), {.is_zero = true});
   }
   Contents& contents = contents_of(tensor);
-  graph::ValuePtr value = apply_bits(queue, tensor, contents.read(queue, view));
+  graph::ValuePtr value = apply_bits(queue, tensor, tensor.requires_grad() ? read_remembering(queue, tensor, contents, view) : contents.read(queue, view));
   if (!contents.is_recomputed && contents.parameter_serial == 0 && is_recomputing() && value->fill() == nullptr) {
     return hide_origin(queue, value);
   }

@@ -36,7 +36,7 @@ class Assembler {
     }
     hlo::Values results;
     for (const int32_t id : binding_.outputs) {
-      results.push_back(guarded_value(id));
+      results.push_back(value(id));
     }
     if (binding_.gives_flag) {
       results.push_back(flag_);
@@ -137,6 +137,12 @@ class Assembler {
       binding_.gives_flag = true;
     }
     flag_after_[index] = flag_;
+    // Later nodes take the guarded value too. Otherwise XLA keeps both, and copies the donated input to do so.
+    for (int32_t id = node.first_result; id < node.first_result + static_cast<int32_t>(value_count); ++id) {
+      if (std::ranges::binary_search(binding_.outputs, id)) {
+        values_[id] = guarded_value(id);
+      }
+    }
   }
 
   // The entry's value, or what its tensor held when a check first failed. Writes that no check separates share a
