@@ -149,3 +149,17 @@ def test_the_steps_of_sync_batch_norm_add_up_to_batch_norm():
     sums = torch.batch_norm_backward_reduce(grad, inputs, mean, rstd, weight, True, False, False)[:2]
     input_grad = torch.batch_norm_backward_elemt(grad, inputs, mean, rstd, weight, *sums, counts.int())
     assert_close([output.cpu(), input_grad.cpu(), running[1].cpu()], [expected.detach(), x.grad, variance])
+
+
+@pytest.mark.parametrize("convolve", [F.conv1d, F.conv_transpose1d])
+def test_an_int64_convolution_keeps_every_bit(convolve):
+    x, weight = torch.randint(-(2**40), 2**40, (2, 4, 5)), torch.randint(-(2**20), 2**20, (4, 2, 2))
+    assert_close(convolve(x.to("tpu"), weight.to("tpu"), groups=2).cpu(), convolve(x, weight, groups=2))
+
+
+def test_forward_derivative_of_the_gradient_of_glu():
+    def derivative(x, tangent):
+        return torch.func.jvp(torch.func.grad(lambda y: F.glu(y).square().sum()), (x,), (tangent,))[1].cpu()
+
+    x, tangent = torch.randn(2, 3, 4)
+    assert_close(derivative(x.to("tpu"), tangent.to("tpu")), derivative(x, tangent))

@@ -172,6 +172,11 @@ TPU_OPS(batch_norm) {
     return Values{mean, rsqrt(variance + eps)};
   });
   define("batch_norm_gather_stats_with_counts", lowering<gather_statistics>).guarded();
+  define("batch_norm_gather_stats", [](Call& call, Value input, Value means, Value rstds, Value running_mean,
+                                       Value running_variance, Value momentum, double eps, Value count) {
+    return gather_statistics(call, input, means, rstds, running_mean, running_variance, momentum, eps,
+                             broadcast_to(count, {means.size(0)}));
+  }).guarded();
   define("batch_norm_elemt", lowering<normalize>);
   define("batch_norm_backward_reduce", lowering<backward_reduce>);
   define("batch_norm_backward_elemt", lowering<backward_elements>);

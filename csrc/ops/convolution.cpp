@@ -82,6 +82,27 @@ void keep_channels_last(Call& call, size_t result, Value input, Value weight) {
   call.keep_memory_format(result, strides[1] < strides.back() ? weight : input);
 }
 
+// A TPU has no int64 convolution, so this convolves every byte of the input with every byte of the weight in int32.
+Value convolve_bytes(Value input, Value weight, int64_t output_axis, const Combiner& convolve) {
+  constexpr int64_t kBytes = 8;
+  constexpr int64_t kMostTerms = (int64_t{1} << 32) / (255 * 255);
+  TORCH_CHECK_NOT_IMPLEMENTED(product(with_size(weight.dims(), output_axis, 1)) <= kMostTerms,
+                              "a convolution of Long tensors can sum at most ", kMostTerms, " products");
+  const auto shifts = [](Value like, int64_t axis) {
+    return iota(like.builder(), {DType::kS64, like.dims()}, axis) * 8;
+  };
+  const auto bytes_along = [&](Value x, int64_t axis) {
+    const Value single = unsqueeze(x, axis + 1);
+    const Value copies = broadcast_to(single, with_size(single.dims(), axis + 1, kBytes));
+    const Value bytes = convert((copies >> shifts(copies, axis + 1)) & 255, DType::kS32);
+    return reshape(bytes, with_size(x.dims(), axis, x.size(axis) * kBytes));
+  };
+  const Value sums = convolve(bytes_along(input, 0), bytes_along(weight, output_axis));
+  const Dims dims = join({input.size(0), kBytes, sums.size(1) / kBytes, kBytes}, spatial_sizes(sums, sums.rank() - 2));
+  const Value parts = convert(reshape(bitcast(sums, DType::kU32), dims), DType::kS64);
+  return sum(parts << shifts(parts, 1) << shifts(parts, 3), {1, 3});
+}
+
 // ATen has checked the shapes, expanded the lists and made a 1-D convolution 2-D.
 Value forward(Call& call, Value input, Value weight, Value bias, const Dims& strides, const Dims& padding,
               const Dims& dilations, bool transposed, const Dims& output_padding, int64_t groups, Precision precision) {
@@ -89,9 +110,13 @@ Value forward(Call& call, Value input, Value weight, Value bias, const Dims& str
               torch_name(weight.dtype()), ") should be the same");
   TORCH_CHECK_NOT_IMPLEMENTED(input.dtype() != DType::kBool, "\"convolution\" not implemented for 'Bool'");
   check_same_dtype(input, bias);
-  const Geometry geometry(weight, strides, padding, dilations, groups, precision);
-  const Value y = transposed ? geometry.fine_from(input, weight, geometry.transposed_dims(input, output_padding))
-                             : geometry.coarse_from(input, weight);
+  const auto convolve = [&](Value x, Value kernel) {
+    const Geometry geometry(kernel, strides, padding, dilations, groups, precision);
+    return transposed ? geometry.fine_from(x, kernel, geometry.transposed_dims(x, output_padding))
+                      : geometry.coarse_from(x, kernel);
+  };
+  const Value y = input.dtype() == DType::kS64 ? convolve_bytes(input, weight, transposed ? 1 : 0, convolve)
+                                               : convolve(input, weight);
   keep_channels_last(call, 0, input, weight);
   return convert(bias.defined() ? y + spread_along(bias, y, {1}) : y, input.dtype());
 }

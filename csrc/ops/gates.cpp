@@ -52,6 +52,19 @@ Value glu_jvp(Ignored /*output*/, Value self, Value tangent, int64_t dim) {
   return convert(value_tangent * gate + through_sigmoid(logit_tangent * value, gate), self.dtype());
 }
 
+Value glu_backward_jvp(Ignored /*grad_input*/, Value grad_output, Value self, Value grad_tangent, Value tangent,
+                       int64_t dim) {
+  const auto [value, logit] = halves(self, dim);
+  const auto [value_tangent, logit_tangent] = halves(tangent, dim);
+  const Value grad = widen(grad_output);
+  const Value gate = sigmoid(logit);
+  const Value slope_tangent =
+      widen(grad_tangent) * value + grad * (value_tangent + value * logit_tangent * (1 - 2 * gate));
+  return joined(
+      {widen(grad_tangent) * gate + through_sigmoid(grad * logit_tangent, gate), through_sigmoid(slope_tangent, gate)},
+      dim, self.dtype());
+}
+
 // One side's share of `count` gates, each as wide as `state`.
 Value biased_gates(Value gates, Value bias, Value state, int64_t count) {
   check_floating("a recurrent cell", state);
@@ -128,6 +141,7 @@ TPU_OPS(gates) {
   });
   define("glu_backward", lowering<glu_backward>);
   define("glu_jvp", lowering<glu_jvp>);
+  define("glu_backward_jvp", lowering<glu_backward_jvp>);
   define("_thnn_fused_lstm_cell", lowering<lstm_cell>);
   define("_thnn_fused_lstm_cell_backward_impl", lowering<lstm_cell_backward>);
   define("_thnn_fused_gru_cell", lowering<gru_cell>);

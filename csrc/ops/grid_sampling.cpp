@@ -87,7 +87,7 @@ class Sampler {
     check_arguments(count, input, grid, interpolation, padding);
     const int64_t batch = input.size(0);
     const int64_t points = product(pick(grid.dims(), range(1, count + 1)));
-    const int64_t area = product(pick(input.dims(), spatial_axes(input, count)));
+    const int64_t area = product(spatial_sizes(input, count));
     const Value coordinates = matrix_transpose(reshape(widen(grid), {batch, points, count}));
     const auto times = [](Value a, Value b) { return a * b; };
     weights_ = full(grid.builder(), {coordinates.dtype(), {batch, 1, points}}, 1);
@@ -139,7 +139,7 @@ class Sampler {
                 "grid_sampler(): expected a ", count + 2, "D input and grid with the same batch size, and ", count,
                 " coordinates in the grid's last dimension, but got input with sizes ", to_string(input.dims()),
                 " and grid with sizes ", to_string(grid.dims()));
-    TORCH_CHECK(product(pick(input.dims(), spatial_axes(input, count))) > 0,
+    TORCH_CHECK(product(spatial_sizes(input, count)) > 0,
                 "grid_sampler(): expected input to have non-empty spatial dimensions, but input has sizes ",
                 to_string(input.dims()));
     TORCH_CHECK(interpolation >= 0 && interpolation <= 2 && padding >= 0 && padding <= 2,

@@ -49,12 +49,13 @@ inline Value sum_into_rows(Value updates, Value indices, int64_t rows) {
 
 // The last `count` axes.
 inline Dims spatial_axes(Value x, int64_t count) { return range(x.rank() - count, x.rank()); }
+inline Dims spatial_sizes(Value x, int64_t count) { return pick(x.dims(), spatial_axes(x, count)); }
 
 // An image or volume has channels and perhaps a batch axis, and only the batch may be empty.
 inline void check_spatial_input(const char* op, Value x, int64_t count) {
   TORCH_CHECK(x.rank() == count + 1 || x.rank() == count + 2, op, ": expected a ", count + 1, "D or ", count + 2,
               "D (batch mode) tensor, but got ", to_string(x.dims()));
-  TORCH_CHECK(product(pick(x.dims(), spatial_axes(x, count + 1))) > 0, op,
+  TORCH_CHECK(product(spatial_sizes(x, count + 1)) > 0, op,
               ": Expected input to have non-zero size for non-batch dimensions, but got ", to_string(x.dims()));
 }
 

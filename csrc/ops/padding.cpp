@@ -125,7 +125,7 @@ struct Blocks {
 
 Value im2col(Value self, const Dims& kernel, const Dims& dilation, const Dims& padding, const Dims& stride) {
   check_spatial_input("im2col", self, 2);
-  const Blocks blocks(pick(self.dims(), spatial_axes(self, 2)), kernel, dilation, padding, stride);
+  const Blocks blocks(spatial_sizes(self, 2), kernel, dilation, padding, stride);
   const Dims margins = join(Dims(self.rank() - 2, 0), padding);
   Value x = pad(self, scalar_like(self, 0), margins, margins);
   for (const int64_t i : {0, 1}) {

@@ -95,7 +95,7 @@ Value average_pool_backward(Value grad_output, Value self, const Dims& kernel, c
 
 // Each element's row-major position within its image or volume.
 Value plane_positions(Value x, int64_t count) {
-  const Dims sizes = pick(x.dims(), spatial_axes(x, count));
+  const Dims sizes = spatial_sizes(x, count);
   return broadcast_to(reshape(positions(x.builder(), {product(sizes)}, 0), sizes), x.dims());
 }
 
@@ -120,8 +120,7 @@ Values max_pool(Call& call, Value self, const Dims& kernel, const Dims& stride, 
 
 // One row for each image or volume.
 Value as_planes(Value x, int64_t count) {
-  return reshape(
-      x, {product(pick(x.dims(), range(0, x.rank() - count))), product(pick(x.dims(), spatial_axes(x, count)))});
+  return reshape(x, {product(pick(x.dims(), range(0, x.rank() - count))), product(spatial_sizes(x, count))});
 }
 
 template <int64_t Count>
@@ -198,7 +197,7 @@ Values fractional_max_pool(Call& call, Value self, const Dims& kernel, const Dim
               "Expect _random_samples to have the size ", to_string(Dims{batch, channels, Count}), ", but got ",
               to_string(random_samples.dims()));
   const Value samples = reshape(widen(slice_axis(random_samples, 0, 0, batch)), {batch * channels, Count});
-  const Value planes = reshape(self, join({batch * channels}, pick(self.dims(), spatial_axes(self, Count))));
+  const Value planes = reshape(self, join({batch * channels}, spatial_sizes(self, Count)));
   return irregular_maxima(planes, Count, [&](Value x, int64_t axis) {
     const int64_t windows = sizes[axis - 1];
     const int64_t length = kernel[axis - 1];

@@ -262,7 +262,7 @@ template <int64_t Count>
 Value adaptive_average_pool(Call& call, Value self, const Dims& sizes) {
   TORCH_CHECK(self.rank() == Count + 1 || self.rank() == Count + 2, "adaptive_avg_pool: Expected ", Count + 1, "D or ",
               Count + 2, "D tensor, but got ", to_string(self.dims()));
-  TORCH_CHECK(product(pick(self.dims(), spatial_axes(self, Count))) > 0,
+  TORCH_CHECK(product(spatial_sizes(self, Count)) > 0,
               "adaptive_avg_pool: Expected input to have non-zero size for non-batch dimensions, but got ",
               to_string(self.dims()));
   TORCH_CHECK(std::ssize(sizes) == Count && std::ranges::min(sizes) >= 0, "adaptive_avg_pool: output_size must be ",
@@ -274,7 +274,7 @@ Value adaptive_average_pool(Call& call, Value self, const Dims& sizes) {
 template <int64_t Count>
 Value adaptive_average_pool_backward(Call& call, Value grad, Value self) {
   check_spatial_input("adaptive_avg_pool_backward", grad, Count);
-  const Dims sizes = pick(grad.dims(), spatial_axes(grad, Count));
+  const Dims sizes = spatial_sizes(grad, Count);
   check_gradient_shape(grad, with_spatial_sizes(self, sizes));
   call.keep_memory_format(0, self);
   return resample_backward<Method::kArea>(call, grad, sizes, self.dims());

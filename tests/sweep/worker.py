@@ -19,18 +19,14 @@ from .samples import dense_operators
 def plan(selection, known):
     operators = dense_operators()
     if strangers := {name for name, _ in known} - {op.full_name for op in operators}:
-        raise ValueError(
-            f"known exceptions name operators that do not exist: {sorted(strangers)}"
-        )
+        raise ValueError(f"known exceptions name operators that do not exist: {sorted(strangers)}")
     chosen = [op for op in operators if re.search(selection.operators, op.full_name)]
     for op in chosen[selection.part :: selection.parts]:
         applicable = [mode for mode in selection.modes if modes.dtype_of(op, mode)]
         if selection.quick and len(applicable) > 2:
             applicable = [
                 applicable[0],
-                random.Random(f"{op.full_name} {selection.seed}").choice(
-                    applicable[1:]
-                ),
+                random.Random(f"{op.full_name} {selection.seed}").choice(applicable[1:]),
             ]
         yield from ((op, mode) for mode in applicable)
 
@@ -42,14 +38,9 @@ def is_native(op):
         op.aten_name or op.name.removeprefix("nn.functional.").replace(".", "_"),
         None,
     )
-    names = (
-        [getattr(packet, overload).name() for overload in packet.overloads()]
-        if packet
-        else []
-    )
+    names = [getattr(packet, overload).name() for overload in packet.overloads()] if packet else []
     return any(
-        torch._C._dispatch_has_kernel(name)
-        and torch._C._dispatch_has_kernel_for_dispatch_key(name, "PrivateUse1")
+        torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, "PrivateUse1")
         for name in names
     )
 
@@ -76,15 +67,13 @@ def judge(failure, entry):
 
 
 def run_case(op, mode, selection, entry):
-    # Whether an entry is stale shows only on all the samples that it was written for.
-    options = {} if entry else {"limit": selection.samples, "seed": selection.seed}
+    options = {"limit": selection.samples, "seed": selection.seed}
     failure = failure_of(op, mode, **options)
-    if (
-        failure
-        and entry
-        and entry.tolerance
-        and (beyond := failure_of(op, mode, tolerance=entry.tolerance))
-    ):
+    if entry and not failure and (selection.samples or selection.seed):
+        # Whether an entry is stale shows only on all the samples that it was written for.
+        options = {}
+        failure = failure_of(op, mode)
+    if failure and entry and entry.tolerance and (beyond := failure_of(op, mode, tolerance=entry.tolerance, **options)):
         return beyond, ""
     return None if failure is None else judge(failure, entry)
 
@@ -115,15 +104,9 @@ def work(selection, skipped, programs, connection):
         verdict = run_case(op, mode, selection, known.get((name, mode)))
         if verdict is None:
             continue
-        connection.send(
-            Outcome(name, mode, *verdict, is_native(op), time.perf_counter() - start)
-        )
+        connection.send(Outcome(name, mode, *verdict, is_native(op), time.perf_counter() - start))
         if selection.targets:
             refusal = refusal_of(programs, selection.targets)
-            entry = (
-                known.get((name, mode + ON_LIBTPU))
-                if refusal or selection.samples is None
-                else None
-            )
+            entry = known.get((name, mode + ON_LIBTPU)) if refusal or selection.samples is None else None
             connection.send(Outcome(name, mode + ON_LIBTPU, *judge(refusal, entry)))
     connection.send(None)
