@@ -58,26 +58,45 @@ class ElementIndices {
       return full(x.builder(), {x.dtype(), indices_.dims()}, 0);
     }
     x = reached_part(x);
-    if (is_one_per_slice() && !is_complex(x.dtype())) {
-      return amax(where(hits(x), x, lowest(x.builder(), x.dtype())), {axis_}, true);
+    if (!is_compared(x) || is_complex(x.dtype())) {
+      return gather(x, distinct_, indexing_, slice_sizes_);
     }
-    return gather(x, distinct_, indexing_, slice_sizes_);
+    Values picked;
+    for (int64_t i = 0; i < indices_.size(axis_); ++i) {
+      picked.push_back(amax(where(hits(x, i), x, lowest(x.builder(), x.dtype())), {axis_}, true));
+    }
+    return concatenate(picked, axis_);
   }
 
   Value write(Value x, Value updates, const Combiner& combine) const {
     if (indices_.numel() == 0) {
       return x;
     }
-    const Value part = reached_part(x);
-    const Value written = is_one_per_slice() ? where(hits(part), combine(part, updates), part)
-                                             : scatter(part, distinct_, updates, indexing_, combine);
-    return dynamic_update_slice(x, written, Values(x.rank(), constant(x.builder(), DType::kS32, 0)));
+    Value part = reached_part(x);
+    if (is_compared(x)) {
+      for (int64_t i = 0; i < indices_.size(axis_); ++i) {
+        part = where(hits(part, i), combine(part, slice_axis(updates, axis_, i, i + 1)), part);
+      }
+    } else {
+      part = scatter(part, distinct_, updates, indexing_, combine);
+    }
+    return dynamic_update_slice(x, part, Values(x.rank(), constant(x.builder(), DType::kS32, 0)));
   }
 
  private:
-  // Then a comparison does the job, and fuses with its neighbours. Whole rows are cheaper to move than to compare.
-  bool is_one_per_slice() const { return indices_.size(axis_) == 1 && indexing_.window_axes.empty(); }
-  Value hits(Value x) const { return iota(x.builder(), {indices_.dtype(), x.dims()}, axis_) == indices_; }
+  // A TPU gathers and scatters single elements one by one. For a label in each slice, or a router's few choices among
+  // its experts, comparing with every position is faster and fuses. Whole rows are cheaper to move than to compare.
+  bool is_compared(Value x) const {
+    constexpr int64_t kMostChoices = 8;
+    constexpr int64_t kMostOptions = 1024;
+    const int64_t choices = indices_.size(axis_);
+    return indexing_.window_axes.empty() && choices <= (x.size(axis_) <= kMostOptions ? kMostChoices : 1);
+  }
+
+  Value hits(Value x, int64_t choice) const {
+    return iota(x.builder(), {indices_.dtype(), x.dims()}, axis_) == slice_axis(indices_, axis_, choice, choice + 1);
+  }
+
   Value reached_part(Value x) const { return leading_part(x, with_size(indices_.dims(), axis_, x.size(axis_))); }
 
   Value indices_;

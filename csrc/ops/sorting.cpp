@@ -158,7 +158,7 @@ DType common_type(Value a, Value b) {
 
 }  // namespace
 
-Value sorts_before(Value a, Value b) { return is_float(a.dtype()) ? (a < b) | (is_nan(b) & ~is_nan(a)) : a < b; }
+Value sorts_before(Value a, Value b) { return is_float(a.dtype()) ? ~((a >= b) | is_nan(a)) : a < b; }
 
 Values sort_with_positions(Value x, int64_t axis, bool descending) {
   return sort({x, positions(x.builder(), x.dims(), axis)}, axis,
