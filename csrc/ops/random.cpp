@@ -212,13 +212,16 @@ Value multinomial(Call& call, Value input, int64_t count, bool replacement) {
 
 }  // namespace
 
-// Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
+// The fewest at which its authors found no statistical flaw. Dropout is bound by this arithmetic, not by memory.
+constexpr size_t kRounds = 13;
+
+// Threefry-2x32 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3", 2011).
 Words threefry(const Words& key, const Words& counter) {
   constexpr std::array kRotations = {13, 15, 26, 6, 17, 29, 16, 24};
   const std::array schedule = {key.first, key.second, key.first ^ key.second ^ 0x1BD11BDA};
   Value a = counter.first + schedule[0];
   Value b = counter.second + schedule[1];
-  for (size_t round = 1; round <= 20; ++round) {
+  for (size_t round = 1; round <= kRounds; ++round) {
     const int rotation = kRotations[(round - 1) % kRotations.size()];
     a = a + b;
     b = ((b << rotation) | (b >> (32 - rotation))) ^ a;
