@@ -11,6 +11,8 @@ from .compare import metadata_difference, value_difference
 from .samples import Sample, copy_tree, seeded, tensors_in
 
 DEVICE = "tpu"
+# A few operators have over a thousand samples, which is too much for one program.
+SAMPLES_PER_PROGRAM = 100
 IN_DOUBLE = {
     torch.float16: torch.float64,
     torch.bfloat16: torch.float64,
@@ -42,29 +44,18 @@ def call_with_out(op, sample):
 def with_out(op, sample):
     """Adds `out`, which for every other sample is empty and has to grow."""
     result = call(op, sample.to(op, "cpu"))
-    out = [
-        tensor.new_full((0,) if sample.number % 2 else tensor.shape, 3)
-        for tensor in tensors_in(result)
-    ]
+    out = [tensor.new_full((0,) if sample.number % 2 else tensor.shape, 3) for tensor in tensors_in(result)]
     return replace(
         sample,
-        kwargs=sample.kwargs
-        | {"out": out[0] if isinstance(result, torch.Tensor) else tuple(out)},
+        kwargs=sample.kwargs | {"out": out[0] if isinstance(result, torch.Tensor) else tuple(out)},
     )
 
 
 def gradients(op, sample):
     inputs = [tensor for tensor in sample.tensors if tensor.requires_grad]
-    outputs = [
-        tensor
-        for tensor in tensors_in(sample.canonical(call(op, sample)))
-        if tensor.requires_grad
-    ]
+    outputs = [tensor for tensor in tensors_in(sample.canonical(call(op, sample))) if tensor.requires_grad]
     generator = torch.Generator().manual_seed(sample.number)
-    cotangents = [
-        torch.randn(out.shape, generator=generator).to(out.dtype).to(out.device)
-        for out in outputs
-    ]
+    cotangents = [torch.randn(out.shape, generator=generator).to(out.dtype).to(out.device) for out in outputs]
     return torch.autograd.grad(outputs, inputs, cotangents, materialize_grads=True)
 
 
@@ -89,11 +80,7 @@ def dtype_of(op, mode):
         torch.complex64,
         *sorted(supported, key=str),
     )
-    return (
-        next((dtype for dtype in preferred if dtype in supported), None)
-        if applies
-        else None
-    )
+    return next((dtype for dtype in preferred if dtype in supported), None) if applies else None
 
 
 def samples_of(op, mode, seed):
@@ -102,9 +89,7 @@ def samples_of(op, mode, seed):
     if mode == "errors":
         made = [error.sample_input for error in op.error_inputs_func(op, "cpu")]
     else:
-        made = list(
-            op.sample_inputs_func(op, "cpu", dtype_of(op, mode), mode == "gradient")
-        )
+        made = list(op.sample_inputs_func(op, "cpu", dtype_of(op, mode), mode == "gradient"))
     if mode == "noncontiguous":
         made = [sample.noncontiguous() for sample in made]
     samples = [Sample.of(number, sample) for number, sample in enumerate(made)]
@@ -127,23 +112,15 @@ class Run:
         copy = sample.to(op, device, dtypes)
         state = torch.get_rng_state()
         result = RUNNERS.get(mode, call)(op, copy)
-        is_random = op.has_nondeterministic_output or not torch.equal(
-            state, torch.get_rng_state()
-        )
+        is_random = op.has_nondeterministic_output or not torch.equal(state, torch.get_rng_state())
         if written is None:
             outputs = {id(tensor) for tensor in tensors_in(result)}
             pairs = enumerate(zip(sample.tensors, copy.tensors, strict=True))
-            written = [
-                i
-                for i, (old, new) in pairs
-                if id(new) not in outputs and not is_same(old, new)
-            ]
+            written = [i for i, (old, new) in pairs if id(new) not in outputs and not is_same(old, new)]
         values = tree_leaves(result if mode == "gradient" else sample.canonical(result))
         values += [copy.tensors[i] for i in written]
         # Reading a view would be a program of its own; a copy joins the program of all the samples.
-        return cls(
-            tree_leaves(result), copy_tree(dense_copy, values), written, is_random
-        )
+        return cls(tree_leaves(result), copy_tree(dense_copy, values), written, is_random)
 
 
 def is_same(old, new):
@@ -157,10 +134,7 @@ def dense_copy(value):
 
 
 def to_host(values):
-    return [
-        value.cpu() if isinstance(value, torch.Tensor) and not value.is_meta else value
-        for value in values
-    ]
+    return [value.cpu() if isinstance(value, torch.Tensor) and not value.is_meta else value for value in values]
 
 
 @contextlib.contextmanager
@@ -182,7 +156,13 @@ def check_values(op, mode, samples, limit, tolerance):
         with contextlib.suppress(Exception):
             prepared = with_out(op, sample) if mode == "out" else sample
             references.append((prepared, Run.of(op, mode, prepared, "cpu")))
-    # Nothing is read until every sample is recorded, so that they compile as one program.
+    for start in range(0, len(references), SAMPLES_PER_PROGRAM):
+        check_together(op, mode, references[start : start + SAMPLES_PER_PROGRAM], tolerance)
+    return len(references)
+
+
+def check_together(op, mode, references, tolerance):
+    """Reads nothing until every sample is recorded, so that they compile as one program."""
     runs = []
     for sample, reference in references:
         with blaming(sample):
@@ -190,7 +170,6 @@ def check_values(op, mode, samples, limit, tolerance):
     for (sample, reference), run in zip(references, runs, strict=True):
         with blaming(sample):
             check_run(op, mode, sample, run, reference, tolerance)
-    return len(references)
 
 
 def check_run(op, mode, sample, run, reference, tolerance):
@@ -208,9 +187,7 @@ def check_run(op, mode, sample, run, reference, tolerance):
     if reference.is_random:
         return
     for i, (actual, expected) in enumerate(zip(values, reference.values, strict=True)):
-        if difference := value_difference(
-            op, actual, expected, lambda i=i: in_double()[i], tolerance
-        ):
+        if difference := value_difference(op, actual, expected, lambda i=i: in_double()[i], tolerance):
             raise Mismatch(f"result {i}: {difference}")
 
 
@@ -230,9 +207,7 @@ def check_errors(op, samples):
         count += 1
         actual = raised_by(op, sample, DEVICE)
         # A refused fallback is a RuntimeError too, but not the one that was asked for.
-        if not isinstance(actual, type(expected)) or "TORCH_TPU_FALLBACK" in str(
-            actual
-        ):
+        if not isinstance(actual, type(expected)) or "TORCH_TPU_FALLBACK" in str(actual):
             with blaming(sample):
                 raise Mismatch(f"raises {actual!r:.90}, not {expected!r:.120}")
     return count
