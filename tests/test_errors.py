@@ -50,7 +50,7 @@ def test_what_the_device_does_not_hold_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="ComplexHalf"):
         torch.empty(2, dtype=torch.complex32, device="tpu")
     with pytest.raises(NotImplementedError, match="Sparse"):
-        torch.eye(2).to_sparse_csr().to("tpu")
+        torch.eye(2).to_sparse_csr().to("tpu").to_dense()
 
 
 def test_a_tensor_too_large_for_the_device_is_refused_at_once():
