@@ -42,6 +42,16 @@ def test_svd_of_degenerate_matrices(dtype):
         assert_close(basis.mH @ basis, torch.eye(basis.size(-1), dtype=dtype).expand_as(basis))
 
 
+def test_eigh_of_nearly_diagonal_and_degenerate_matrices():
+    full = torch.randn(21, 21, dtype=torch.float64)
+    nearly_diagonal = torch.diag(full[0]) + 1e-9 * full
+    a = torch.stack([full, nearly_diagonal, torch.ones_like(full), torch.zeros_like(full)])
+    a = a + a.mT
+    values, vectors = (x.cpu() for x in linalg.eigh(a.to("tpu")))
+    assert_close(values, linalg.eigvalsh(a), rtol=0, atol=1e-12)
+    assert_close(vectors * values[:, None] @ vectors.mT, a, rtol=0, atol=1e-12)
+
+
 def test_ldl_with_blocks_of_two_rows():
     a = torch.randn(8, 9, 9, dtype=torch.float64)
     a = a + a.mT

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/define.h"
+#include "ops/indices.h"
 #include "ops/layers.h"
 #include "ops/matrices.h"
 #include "ops/numerics.h"
@@ -93,64 +94,117 @@ void check_finite(Call& call, Value a) {
              "The algorithm failed to converge because the input matrix contained non-finite values.");
 }
 
-Values eigh(Value input, const std::string& triangle, bool with_vectors) {
-  check_matrices(input, "linalg.eigh");
-  const Type values{real_type(input.dtype()), join(batch_of(input), {input.size(-1)})};
-  if (input.numel() == 0) {
-    return {full(input.builder(), values, 0), with_vectors ? input : nothing(input)};
-  }
-  const Value a = hermitian_from(input, triangle == "U" || triangle == "u");
-  const Value scale = magnitude(a);
-  // Jacobi's method. The settings are: read the lower triangle, sort, the most sweeps, and the tolerance.
-  const Values solved = custom_call("Eigh", {scaled(a, 1 / scale)}, {a.type(), values},
-                                    values.dtype == DType::kF64 ? "1,1,100,1e-15" : "1,1,100,1e-7");
-  return {solved[1] * squeeze(scale, scale.rank() - 1), with_vectors ? solved[0] : nothing(a)};
+Value rows_of(Value matrix, int64_t start, int64_t limit) {
+  return slice_axis(matrix, matrix.rank() - 2, start, limit);
+}
+Value top_half(Value matrix) { return rows_of(matrix, 0, matrix.size(-2) / 2); }
+Value bottom_half(Value matrix) { return rows_of(matrix, matrix.size(-2) / 2, matrix.size(-2)); }
+Value with_even_rows(Value matrix) {
+  return pad_axis(matrix, scalar_like(matrix, 0), matrix.rank() - 2, 0, matrix.size(-2) % 2);
 }
 
-// One-sided Jacobi: rotates pairs of rows until their first `length` elements are orthogonal. Row i of the top half
-// meets row i of the bottom half, and then all but one move on a place, as in a round-robin tournament.
-Value orthogonalize_rows(Value matrix, int64_t length) {
-  constexpr int kMostSweeps = 40;
-  Builder& builder = matrix.builder();
-  const int64_t axis = matrix.rank() - 2;
-  const int64_t half = (matrix.size(-2) + 1) / 2;
-  const Value even = pad_axis(matrix, scalar_like(matrix, 0), axis, 0, matrix.size(-2) % 2);
-  const double precision = epsilon(matrix.dtype());
-  const auto rows = [&](Value x, int64_t start, int64_t limit) { return slice_axis(x, axis, start, limit); };
-  const auto total = [&](Value x) { return sum(slice_axis(x, axis + 1, 0, length), {axis + 1}, true); };
-
-  const auto play_round = [&](Value /*round*/, const Values& state) -> Values {
-    const Value top_norm = total(squared_size(state[0]));
-    const Value bottom_norm = total(squared_size(state[1]));
-    const Value overlap = total(state[0] * conj(state[1]));
-    const Value bound = precision * sqrt(top_norm) * sqrt(bottom_norm);
-    const Value cotangent = (bottom_norm - top_norm) / (2 * abs(overlap));
+// One round of Jacobi's method: row i of the top half is rotated with row i of the bottom half.
+class Rotations {
+ public:
+  // Diagonalizes each [[top, overlap], [conj(overlap), bottom]]. An overlap below `noise` ulps counts as settled.
+  Rotations(Value top, Value bottom, Value overlap, double noise) {
+    const Value size = abs(overlap);
+    const Value bound = epsilon(size.dtype()) * sqrt(abs(top)) * sqrt(abs(bottom));
+    const Value cotangent = (bottom - top) / (2 * size);
     const Value tangent =
-        where(abs(overlap) > bound, copy_sign(1 / (abs(cotangent) + sqrt(1 + square(cotangent))), cotangent), 0);
+        where(size > bound, copy_sign(1 / (abs(cotangent) + sqrt(1 + square(cotangent))), cotangent), 0);
     const Value cosine = 1 / sqrt(1 + square(tangent));
-    const Value sine = scaled(unit(overlap), cosine * tangent);
-    // A cosine that rounds to 1 would lengthen the rows a little in every round, so 1 - cosine is kept apart.
-    const Value versine = squared_size(sine) / (1 + cosine);
-    const Value top = state[0] - (scaled(state[0], versine) + sine * state[1]);
-    const Value bottom = state[1] - (scaled(state[1], versine) - conj(sine) * state[0]);
-    const Value unsettled = state[2] | any((abs(overlap) > std::sqrt(length) * 2 * bound) & (tangent != 0));
-    if (half == 1) {
-      return {top, bottom, unsettled};
-    }
-    return {concatenate({rows(top, 0, 1), rows(bottom, 0, 1), rows(top, 1, half - 1)}, axis),
-            concatenate({rows(bottom, 1, half), rows(top, half - 1, half)}, axis), unsettled};
-  };
-  const Values swept = while_loop(
-      {rows(even, 0, half), rows(even, half, 2 * half), constant(builder, DType::kBool, true),
-       constant(builder, DType::kS32, 0)},
-      [&](const Values& state) { return state[2] & (state[3] < kMostSweeps); },
-      [&](const Values& state) {
-        Values next = for_loop(2 * half - 1, {state[0], state[1], constant(builder, DType::kBool, false)}, play_round);
-        next.push_back(state[3] + 1);
-        return next;
+    sine_ = scaled(unit(overlap), cosine * tangent);
+    versine_ = squared_size(sine_) / (1 + cosine);
+    unsettled_ = any((size > noise * bound) & (tangent != 0));
+  }
+
+  Value unsettled() const { return unsettled_; }
+
+  // Afterwards all rows but one move on a place to meet their next partner, as in a round-robin tournament.
+  Value apply(Value matrix) const {
+    const Value a = top_half(matrix);
+    const Value b = bottom_half(matrix);
+    const Value top = a - (scaled(a, versine_) + sine_ * b);
+    const Value bottom = b - (scaled(b, versine_) - conj(sine_) * a);
+    const int64_t half = top.size(-2);
+    return concatenate(half == 1 ? Values{top, bottom}
+                                 : Values{rows_of(top, 0, 1), rows_of(bottom, 0, 1), rows_of(top, 1, half - 1),
+                                          rows_of(bottom, 1, half), rows_of(top, half - 1, half)},
+                       matrix.rank() - 2);
+  }
+
+ private:
+  Value sine_;
+  // 1 - cosine. A cosine that rounds to 1 would lengthen the rows a little in every round.
+  Value versine_;
+  Value unsettled_;
+};
+
+// Plays tournaments until one leaves nothing to settle. Each brings every row back to its place. `play_round` rotates
+// the matrices and says whether that was needed.
+Values until_settled(Values matrices, const std::function<Value(Values&)>& play_round) {
+  constexpr int kMostTournaments = 40;
+  Builder& builder = matrices[0].builder();
+  const int64_t rounds = matrices[0].size(-2) - 1;
+  const size_t flag = matrices.size();
+  matrices.insert(matrices.end(), {constant(builder, DType::kBool, true), constant(builder, DType::kS32, 0)});
+  return while_loop(
+      matrices, [&](const Values& state) { return state[flag] & (state.back() < kMostTournaments); },
+      [&](Values state) {
+        state[flag] = constant(builder, DType::kBool, false);
+        state.back() = state.back() + 1;
+        return for_loop(rounds, state, [&](Value /*round*/, Values next) {
+          const Value unsettled = play_round(next);
+          next[flag] = next[flag] | unsettled;
+          return next;
+        });
       });
-  // A whole tournament brings every row back to its place.
-  return rows(concatenate({swept[0], swept[1]}, axis), 0, matrix.size(-2));
+}
+
+// The sorted numbers, and the rows of `matrix` in the same order.
+Values sort_rows(Value numbers, Value matrix, bool descending) {
+  const Values sorted = sort_with_positions(numbers, numbers.rank() - 1, descending);
+  return {sorted[0], permute_rows(matrix, sorted[1])};
+}
+
+// XLA's own Eigh stops once the square of what is off the diagonal is lost in rounding, at half the digits.
+Values eigh(Call& call, Value input, const std::string& triangle, bool with_vectors) {
+  check_matrices(input, "linalg.eigh");
+  if (input.numel() == 0) {
+    return {real(diagonal(input)), with_vectors ? input : nothing(input)};
+  }
+  const Value a = hermitian_from(input, triangle == "U" || triangle == "u");
+  check_finite(call, a);
+  const int64_t size = a.size(-1);
+  const Value scale = magnitude(a);
+  const Value even = with_even_rows(matrix_transpose(with_even_rows(matrix_transpose(scaled(a, 1 / scale)))));
+  const int64_t half = even.size(-1) / 2;
+  const Values settled = until_settled({even, identity(a, 2 * half, with_vectors ? size : 1)}, [&](Values& state) {
+    const Value own = as_column(real(diagonal(state[0])));
+    const Value overlaps = diagonal(slice_axis(state[0], a.rank() - 1, half, 2 * half));
+    const Rotations rotations(top_half(own), bottom_half(own), as_column(overlaps), 2);
+    state[0] = hermitian_from(rotations.apply(adjoint(rotations.apply(state[0]))), false);
+    state[1] = rotations.apply(state[1]);
+    return rotations.unsettled();
+  });
+  const Values sorted =
+      sort_rows(real(diagonal(top_left(settled[0], size, size))), rows_of(settled[1], 0, size), false);
+  return {sorted[0] * squeeze(scale, scale.rank() - 1), with_vectors ? adjoint(sorted[1]) : nothing(a)};
+}
+
+// One-sided Jacobi: rotates the rows until their first `length` elements are orthogonal.
+Value orthogonalize_rows(Value matrix, int64_t length) {
+  const int64_t axis = matrix.rank() - 1;
+  const Value settled = until_settled({with_even_rows(matrix)}, [&](Values& state) {
+    const Value top = slice_axis(top_half(state[0]), axis, 0, length);
+    const Value bottom = slice_axis(bottom_half(state[0]), axis, 0, length);
+    const Rotations rotations(sum(squared_size(top), {axis}, true), sum(squared_size(bottom), {axis}, true),
+                              sum(top * conj(bottom), {axis}, true), 2 * std::sqrt(length));
+    state[0] = rotations.apply(state[0]);
+    return rotations.unsettled();
+  })[0];
+  return rows_of(settled, 0, matrix.size(-2));
 }
 
 struct Svd {
@@ -176,9 +230,8 @@ Svd factor_svd(Value a, bool full_matrices) {
   const Value r = upper_triangle(top_left(q.packed, size, size));
   const Value rotated = orthogonalize_rows(concatenate({r, identity(a, size, size)}, axis + 1), size);
   const Value norms = sqrt(sum(squared_size(top_left(rotated, size, size)), {axis + 1}));
-  const Values sorted = sort({norms, iota(a.builder(), {DType::kS32, norms.dims()}, axis)}, axis,
-                             [](const Values& keys) { return keys[0] > keys[1]; });
-  const Value ordered = permute_rows(rotated, sorted[1]);
+  const Values sorted = sort_rows(norms, rotated, true);
+  const Value ordered = sorted[1];
 
   // Dividing by the singular values would fail where they vanish. A second QR completes the basis there.
   const Reflections basis = factor_qr(adjoint(top_left(ordered, size, size)));
