@@ -22,7 +22,7 @@ def generate(model: Any, prompt: torch.Tensor, count: int, temperature: float) -
     ids, seen = prompt, 0
     for _ in range(count):
         positions = torch.arange(seen, seen + ids.shape[1], device=ids.device)[None]
-        logits = model(ids, position_ids=positions, past_key_values=cache, logits_to_keep=1).logits[:, -1]
+        logits = model(ids, position_ids=positions, cache=cache, logits_to_keep=1).logits[:, -1]
         seen += ids.shape[1]
         if temperature > 0:
             ids = torch.multinomial((logits / temperature).softmax(-1), 1)
