@@ -10,6 +10,17 @@ os.environ.setdefault("TORCH_TPU_DEVICE_COUNT", "2")
 import pytest  # noqa: E402
 import torch  # noqa: E402
 
+from tests.support import build_native  # noqa: E402
+from torch_tpu import _plugins  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def faulty_plugin(tmp_path_factory):
+    """The environment that runs a script on tests/native/faulty_plugin.cpp."""
+    plugin = tmp_path_factory.mktemp("plugin") / "faulty.so"
+    build_native(plugin, "-shared", "-fPIC", "tests/native/faulty_plugin.cpp")
+    return {"TORCH_TPU_PLATFORM": plugin, "WRAPPED_PLUGIN": _plugins.cpu_plugin(), "TORCH_TPU_CACHE_DIR": ""}
+
 
 @pytest.fixture(autouse=True)
 def fresh_device():

@@ -55,3 +55,24 @@ def test_dropout_is_unbiased_and_both_passes_drop_the_same_weights(lengths):
     assert output.mean().item() == pytest.approx(1, abs=0.04)
     assert output.std().item() == pytest.approx((1 / 3 / lengths[1]) ** 0.5, rel=0.3)
     assert value.grad.sum().item() == pytest.approx(output.sum().item(), rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested.*")
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=["post", "pre"])
+def test_the_inference_paths_of_torch_nn(options):
+    @torch.no_grad()
+    def program(device):
+        layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options)
+        encoder = torch.nn.TransformerEncoder(layer, 2).to(device).eval()
+        x = torch.randn(2, 3, 8).to(device)
+        padding = torch.tensor([[False, False, True], [False, False, False]]).to(device)
+        future = torch.ones(3, 3, dtype=torch.bool).triu(1).to(device)
+        attention = encoder.layers[0].self_attn
+        return (
+            encoder(x, mask=future),
+            encoder(x, src_key_padding_mask=padding)[:, :2],
+            attention(x, x, x, key_padding_mask=padding),
+            attention(x, x, x, average_attn_weights=False),
+        )
+
+    assert_matches_cpu(program, atol=1e-5, rtol=1e-4)

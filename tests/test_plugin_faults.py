@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support import build_native, script_result
-from torch_tpu import _plugins
+from tests.support import script_result
 
 READ = """
         def read(tensor):
@@ -15,12 +14,9 @@ READ = """
 """
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    plugin = tmp_path_factory.mktemp("plugin") / "faulty.so"
-    build_native(plugin, "-shared", "-fPIC", "tests/native/faulty_plugin.cpp")
-    settings = {"TORCH_TPU_PLATFORM": plugin, "WRAPPED_PLUGIN": _plugins.cpu_plugin(), "TORCH_TPU_CACHE_DIR": ""}
-    return lambda script: script_result(READ + script, **settings)
+@pytest.fixture
+def run(faulty_plugin):
+    return lambda script: script_result(READ + script, **faulty_plugin)
 
 
 def test_a_failed_compile_names_the_op_and_spares_the_rest(run):

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import itertools
 import pickle
 import threading
 
@@ -165,7 +166,7 @@ def test_live_storages_have_disjoint_stable_addresses():
     tensors = [torch.zeros(size, device="tpu") for size in (1, 100, 128, 129, 5000, 1)]
     ranges = [(x.data_ptr(), x.data_ptr() + x.nbytes) for x in tensors]
     ordered = sorted(ranges)
-    assert all(0 < first[1] <= second[0] for first, second in zip(ordered, ordered[1:], strict=False))
+    assert all(0 < first[1] <= second[0] for first, second in itertools.pairwise(ordered))
     assert [x.add_(1).data_ptr() for x in tensors] == [start for start, _ in ranges]
 
 

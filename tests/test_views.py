@@ -75,7 +75,13 @@ def test_overlapping_and_expanded_views():
 def test_complex_views_and_bits():
     def program(device):
         z = torch.randn(3, 4, dtype=torch.complex64).to(device)
-        results = [z.conj() + z, z.conj().imag * 2, torch.view_as_real(z) * 2, z.conj().to("cpu", copy=True), z.conj() @ z.t()]
+        results = [
+            z.conj() + z,
+            z.conj().imag * 2,
+            torch.view_as_real(z) * 2,
+            z.conj().to("cpu", copy=True),
+            z.conj() @ z.t(),
+        ]
         z.imag.mul_(2)
         z.conj()[0].copy_(z[1])
         return results, z, torch.view_as_complex(torch.ones(3, 2, device=device)) * 1j

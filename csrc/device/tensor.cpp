@@ -35,14 +35,16 @@ struct LastRead final : c10::BackendMeta {
   std::weak_ptr<graph::Value> result;
 };
 
-graph::ValuePtr read_remembering(graph::Queue& queue, const at::Tensor& tensor, Contents& contents, const Geometry& view) {
+graph::ValuePtr read_remembering(graph::Queue& queue, const at::Tensor& tensor, Contents& contents,
+                                 const Geometry& view) {
   if (contents.pieces().size() != 1 || view.numel() >= contents.pieces()[0].geometry.numel()) {
     return contents.read(queue, view);
   }
   c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const auto* last = dynamic_cast<const LastRead*>(impl.get_backend_meta());
   if (graph::ValuePtr result = last != nullptr ? last->result.lock() : nullptr;
-      result && result->is_pending() && contents.pieces()[0].value && last->source.lock() == contents.pieces()[0].value && last->view.same_elements(view)) {
+      result && result->is_pending() && contents.pieces()[0].value &&
+      last->source.lock() == contents.pieces()[0].value && last->view.same_elements(view)) {
     return result;
   }
   graph::ValuePtr result = contents.read(queue, view);
@@ -55,13 +57,18 @@ graph::ValuePtr read_remembering(graph::Queue& queue, const at::Tensor& tensor, 
 }
 
 // XLA would merge a checkpoint's second run with its first, and so keep the activations after all. A barrier on what
-// the second run starts from makes the two look different.
+// the second run starts from makes the two differ. It also takes the backward pass's latest result, so that the
+// scheduler cannot run every recomputation early.
 graph::ValuePtr hide_origin(graph::Queue& queue, const graph::ValuePtr& value) {
+  const auto& entries = queue.trace().entries();
+  const std::array operands = {value, !entries.empty() && entries.back().value ? entries.back().value : value};
   graph::Hash key;
-  const auto fragment =
-      graph::cached_fragment("checkpoint", graph::add_type(key, *value->type), 1,
-                             [&](hlo::Builder& builder) { return hlo::barrier({builder.parameter(*value->type)})[0]; });
-  return queue.record(fragment, {&value, 1});
+  graph::add_type(graph::add_type(key, *value->type), *operands[1]->type);
+  const auto fragment = graph::cached_fragment("checkpoint", key, 2, [&](hlo::Builder& builder) {
+    const hlo::Value origin = builder.parameter(*value->type);
+    return hlo::barrier({origin, builder.parameter(*operands[1]->type)})[0];
+  });
+  return queue.record(fragment, operands);
 }
 
 bool is_parameter(const at::Tensor& tensor) {
@@ -103,7 +110,9 @@ graph::ValuePtr read(graph::Queue& queue, const at::Tensor& tensor) {
     return graph::make_fill(view.type(), {.is_zero = true});
   }
   Contents& contents = contents_of(tensor);
-  graph::ValuePtr value = apply_bits(queue, tensor, tensor.requires_grad() ? read_remembering(queue, tensor, contents, view) : contents.read(queue, view));
+  graph::ValuePtr value =
+      apply_bits(queue, tensor,
+                 tensor.requires_grad() ? read_remembering(queue, tensor, contents, view) : contents.read(queue, view));
   if (!contents.is_recomputed && contents.parameter_serial == 0 && is_recomputing() && value->fill() == nullptr) {
     return hide_origin(queue, value);
   }

@@ -1,5 +1,6 @@
 // The CPU plugin with faults that tests can provoke: it refuses to compile a cosine, fails to launch a sine, and,
-// as a TPU may, gives no row-major download unless it is asked for one.
+// as a TPU may, gives no row-major download unless it is asked for one. With REFUSE_AS_TOO_LARGE set, every compile
+// runs out of memory.
 
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
@@ -19,9 +20,16 @@ PJRT_Error* some_error() {
   return real->PJRT_Client_Compile(&too_small);
 }
 
+bool all_too_large() { return std::getenv("REFUSE_AS_TOO_LARGE") != nullptr; }
+
+PJRT_Error* error_code(PJRT_Error_GetCode_Args* args) {
+  args->code = all_too_large() ? PJRT_Error_Code_RESOURCE_EXHAUSTED : PJRT_Error_Code_INTERNAL;
+  return nullptr;
+}
+
 PJRT_Error* compile(PJRT_Client_Compile_Args* args) {
   const std::string_view text(args->program->code, args->program->code_size);
-  if (text.find("stablehlo.cosine") != std::string_view::npos) {
+  if (all_too_large() || text.find("stablehlo.cosine") != std::string_view::npos) {
     return some_error();
   }
   PJRT_Error* error = real->PJRT_Client_Compile(args);
@@ -54,6 +62,7 @@ extern "C" const PJRT_Api* GetPjrtApi() {
   void* library = dlopen(std::getenv("WRAPPED_PLUGIN"), RTLD_LAZY);
   real = reinterpret_cast<const PJRT_Api* (*)()>(dlsym(library, "GetPjrtApi"))();
   static PJRT_Api api = *real;
+  api.PJRT_Error_GetCode = error_code;
   api.PJRT_Client_Compile = compile;
   api.PJRT_LoadedExecutable_Execute = execute;
   api.PJRT_Buffer_ToHostBuffer = download;

@@ -85,13 +85,7 @@ def main():
             outcomes.append(outcome)
             case = f"{outcome.operator} [{outcome.mode}]"
             if arguments.verbose:
-                status = (
-                    "FAIL"
-                    if outcome.unexpected
-                    else "known"
-                    if outcome.failure
-                    else "ok"
-                )
+                status = "FAIL" if outcome.unexpected else "known" if outcome.failure else "ok"
                 print(
                     f"{status} {case} {outcome.seconds:.2f} s {outcome.failure}",
                     flush=True,
@@ -104,9 +98,7 @@ def main():
     for mode, passed, total, rate in report.rates(outcomes):
         print(f"{mode:>20} {passed:4} of {total:4} {rate:>7}")
     if arguments.write:
-        arguments.write.write_text(
-            report.page(sorted(outcomes, key=lambda outcome: outcome.operator))
-        )
+        arguments.write.write_text(report.page(sorted(outcomes, key=lambda outcome: outcome.operator)))
     return int(not outcomes or any(outcome.unexpected for outcome in outcomes))
 
 

@@ -69,15 +69,8 @@ def known_exceptions():
     for path in sorted((Path(__file__).parent / "known").glob("*.toml")):
         for fields in tomllib.loads(path.read_text()).get("exception", []):
             entry = Known(**fields)
-            for case in (
-                (operator, mode) for operator in entry.operators for mode in entry.modes
-            ):
-                if (
-                    case in entries
-                    or case[1].removesuffix(ON_LIBTPU) not in MODES + EXTRA_MODES
-                ):
-                    raise ValueError(
-                        f"{path.name}: {case} is listed twice, or its mode does not exist"
-                    )
+            for case in ((operator, mode) for operator in entry.operators for mode in entry.modes):
+                if case in entries or case[1].removesuffix(ON_LIBTPU) not in MODES + EXTRA_MODES:
+                    raise ValueError(f"{path.name}: {case} is listed twice, or its mode does not exist")
                 entries[case] = entry
     return entries

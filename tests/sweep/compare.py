@@ -40,11 +40,7 @@ def tolerance_of(op, dtype, at_least):
 
 
 def describe(value):
-    return (
-        f"{value.dtype}{list(value.shape)}"
-        if isinstance(value, torch.Tensor)
-        else type(value).__name__
-    )
+    return f"{value.dtype}{list(value.shape)}" if isinstance(value, torch.Tensor) else type(value).__name__
 
 
 def metadata_difference(actual, expected):
@@ -56,13 +52,7 @@ def metadata_difference(actual, expected):
 
 
 def as_double(value):
-    tensor = (
-        torch.as_tensor(
-            value, dtype=torch.float64 if isinstance(value, float) else None
-        )
-        .detach()
-        .to_dense()
-    )
+    tensor = torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None).detach().to_dense()
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
@@ -75,11 +65,7 @@ def value_difference(op, actual, expected, exact, tolerance=0.0):
         actual, expected = as_double(actual), as_double(expected)
         limits = tolerance_of(op, dtype, tolerance)
         wrong = ~torch.isclose(actual, expected, equal_nan=True, **limits)
-        if (
-            wrong.any()
-            and (truth := exact()) is not None
-            and as_double(truth).shape == expected.shape
-        ):
+        if wrong.any() and (truth := exact()) is not None and as_double(truth).shape == expected.shape:
             wrong &= ~is_rounding(actual, expected, as_double(truth), limits)
     else:
         wrong = actual != expected
@@ -92,7 +78,5 @@ def value_difference(op, actual, expected, exact, tolerance=0.0):
 
 def is_rounding(actual, expected, truth, limits):
     cpu_error = (expected - truth).abs().nan_to_num(0, 0).max()
-    near = torch.isclose(actual, truth, **limits) | (
-        (actual - truth).abs() <= ROUNDING_ALLOWANCE * cpu_error
-    )
+    near = torch.isclose(actual, truth, **limits) | ((actual - truth).abs() <= ROUNDING_ALLOWANCE * cpu_error)
     return near & expected.isfinite() & truth.isfinite()

@@ -25,9 +25,7 @@ def grouped(outcomes, key):
 def rates(outcomes):
     """Rows of mode, operators that pass, operators, and percentage. A known exception does not pass."""
     by_mode = grouped(outcomes, lambda outcome: outcome.mode)
-    for mode in (
-        mode + suffix for suffix in ("", ON_LIBTPU) for mode in MODES + EXTRA_MODES
-    ):
+    for mode in (mode + suffix for suffix in ("", ON_LIBTPU) for mode in MODES + EXTRA_MODES):
         if cases := by_mode.get(mode):
             passed = sum(not case.failure for case in cases)
             yield mode, passed, len(cases), f"{passed / len(cases):.1%}"
@@ -35,16 +33,11 @@ def rates(outcomes):
 
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    return "".join(
-        f"| {' | '.join(str(cell).replace('|', '/') for cell in line)} |\n"
-        for line in lines
-    )
+    return "".join(f"| {' | '.join(str(cell).replace('|', '/') for cell in line)} |\n" for line in lines)
 
 
 def names(outcomes):
-    return ", ".join(
-        f"`{name}`" for name in sorted({outcome.operator for outcome in outcomes})
-    )
+    return ", ".join(f"`{name}`" for name in sorted({outcome.operator for outcome in outcomes}))
 
 
 def page(outcomes):
@@ -60,13 +53,7 @@ def page(outcomes):
     native = {o.operator for o in outcomes if o.native}
     kinds = grouped(
         outcomes,
-        lambda o: (
-            "fallback"
-            if o.operator in falling_back
-            else "native"
-            if o.operator in native
-            else "other"
-        ),
+        lambda o: "fallback" if o.operator in falling_back else "native" if o.operator in native else "other",
     )
 
     def listing(title, meaning, kind):
@@ -76,10 +63,8 @@ def page(outcomes):
     return "\n".join(
         [
             INTRODUCTION,
-            "## Pass rates\n\n"
-            + table(["Mode", "Pass", "Operators", "Rate"], rates(outcomes)),
-            "## Known differences from the CPU\n\n"
-            + table(["Operators", "Modes", "Reason"], sorted(differences)),
+            "## Pass rates\n\n" + table(["Mode", "Pass", "Operators", "Rate"], rates(outcomes)),
+            "## Known differences from the CPU\n\n" + table(["Operators", "Modes", "Reason"], sorted(differences)),
             listing(
                 "Falling back",
                 "For some inputs these run on the CPU, with a warning.",

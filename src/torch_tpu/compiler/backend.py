@@ -30,7 +30,7 @@ def _with_tensors(template: Sequence[Any], tensors: Iterable[torch.Tensor]) -> l
 
 def _lift_constants(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
     """Turns the graph's tensor attributes into its last inputs, and returns them."""
-    constants = []
+    constants: list[torch.Tensor] = []
     for node in graph.graph.find_nodes(op="get_attr"):
         value = functools.reduce(getattr, node.target.split("."), graph)
         if isinstance(value, torch.Tensor):

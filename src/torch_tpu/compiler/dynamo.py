@@ -33,9 +33,9 @@ def tpu_or_inductor(
 class _Interface(device_interface.TpuInterface):
     """Dynamo's own description of "tpu" has no streams, one device, and no float16, float64 or complex numbers."""
 
-    device = tpu.device  # type: ignore[assignment]
-    Event = tpu.Event  # type: ignore[assignment]
-    Stream = tpu.Stream  # type: ignore[assignment]
+    device = tpu.device
+    Event = tpu.Event
+    Stream = tpu.Stream
     current_device = staticmethod(tpu.current_device)
     current_stream = staticmethod(tpu.current_stream)
     device_count = staticmethod(tpu.device_count)

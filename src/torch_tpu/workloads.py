@@ -1,0 +1,84 @@
+"""The programs that `torch-tpu bench` times. They are plain PyTorch, and run on any device.
+
+Each takes a device and a wrapper, such as `torch.compile`, and returns a function that runs a step and reads it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Wrapper = Callable[[Any], Any]
+Step = Callable[[], float]
+Workload = Callable[[torch.device, Wrapper], Step]
+
+
+def op_chain(device: torch.device, wrap: Wrapper) -> Step:
+    """1,000 ops on 16 numbers, so milliseconds a step are microseconds an op: the host's cost alone."""
+    start, factor = (torch.rand(16).to(device) for _ in range(2))
+
+    def chain(x: Tensor) -> Tensor:
+        for _ in range(250):
+            x = (x * factor).sin() + factor.neg()
+        return x.sum()
+
+    run = wrap(chain)
+    return lambda: float(run(start))
+
+
+def pointwise(device: torch.device, wrap: Wrapper) -> Step:
+    """A formula over 4 million numbers, which is bound by memory unless it is fused."""
+    x, y = (torch.randn(2048, 2048).to(device) for _ in range(2))
+    run = wrap(lambda a, b: (F.silu(a * 2 - b) * (a + b).tanh() + b.relu() * a).mean())
+    return lambda: float(run(x, y))
+
+
+def training(model: nn.Module, batch: Sequence[Tensor], loss_of: Callable[..., Tensor], wrap: Wrapper) -> Step:
+    """AdamW steps. `loss_of` takes the wrapped model and the batch, which each step uploads anew."""
+    parameters = list(model.parameters())
+    optimizer = torch.optim.AdamW(parameters, lr=1e-3)
+    forward = wrap(model)
+
+    def step() -> float:
+        optimizer.zero_grad()
+        loss = loss_of(forward, *(tensor.to(parameters[0].device) for tensor in batch))
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+def _classification_loss(model: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
+    return F.cross_entropy(model(inputs).flatten(0, -2), labels.flatten())
+
+
+def _encoder(width: int, tokens: tuple[int, int]) -> Workload:
+    def workload(device: torch.device, wrap: Wrapper) -> Step:
+        layers = (nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0, batch_first=True) for _ in range(4))
+        model = nn.Sequential(nn.Embedding(512, width), *layers, nn.Linear(width, 512))
+        batch = [torch.randint(512, tokens) for _ in range(2)]
+        return training(model.to(device), batch, _classification_loss, wrap)
+
+    return workload
+
+
+def convnet(device: torch.device, wrap: Wrapper) -> Step:
+    stages = (
+        nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+        for inputs, outputs in [(3, 32), (32, 64), (64, 128), (128, 256)]
+    )
+    model = nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10))
+    batch = torch.randn(32, 3, 64, 64), torch.randint(10, (32,))
+    return training(model.to(device), batch, _classification_loss, wrap)
+
+
+BUILT_IN: dict[str, Workload] = {
+    "op_chain": op_chain,
+    "pointwise": pointwise,
+    "small_transformer": _encoder(64, (4, 32)),
+    "transformer": _encoder(256, (8, 128)),
+    "convnet": convnet,
+}
