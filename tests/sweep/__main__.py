@@ -12,57 +12,19 @@ from .runner import outcomes_of
 
 def parse_arguments():
     parser = argparse.ArgumentParser(
-        "python -m tests.sweep",
-        description=description,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
+        "python -m tests.sweep", description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add(
-        "--ops",
-        default="",
-        metavar="REGEX",
-        help="the operators whose OpInfo name contains a match",
-    )
-    add(
-        "--modes",
-        nargs="+",
-        default=MODES,
-        choices=MODES + EXTRA_MODES,
-        metavar="MODE",
-        help="%(choices)s",
-    )
-    add(
-        "--samples",
-        type=int,
-        metavar="N",
-        help="at most this many samples of a case, drawn by the seed",
-    )
-    add(
-        "--quick",
-        action="store_true",
-        help="two modes for each operator, drawn by the seed",
-    )
+    add("--ops", default="", metavar="REGEX", help="the operators whose OpInfo name contains a match")
+    add("--modes", nargs="+", default=MODES, choices=MODES + EXTRA_MODES, metavar="MODE", help="%(choices)s")
+    add("--samples", type=int, metavar="N", help="at most this many samples of a case, drawn by the seed")
+    add("--quick", action="store_true", help="the first mode, and one sample of another drawn by the seed")
     add("--seed", type=int, default=0)
-    add(
-        "--targets",
-        nargs="+",
-        default=(),
-        metavar="TOPOLOGY",
-        help="have libtpu compile every program for these",
-    )
+    add("--targets", nargs="+", default=(), metavar="TOPOLOGY", help="have libtpu compile every program for these")
     add("--allow-fallback", action="store_true", help="let operators run on the CPU")
     add("--jobs", type=int, default=1, help="worker processes")
-    add(
-        "--verbose",
-        action="store_true",
-        help="print every case with its time, and whole messages",
-    )
-    add(
-        "--write",
-        type=Path,
-        metavar="PAGE",
-        help="write the page that documents the results",
-    )
+    add("--verbose", action="store_true", help="print every case with its time, and whole messages")
+    add("--write", type=Path, metavar="PAGE", help="write the page that documents the results")
     return parser.parse_args()
 
 
@@ -86,10 +48,7 @@ def main():
             case = f"{outcome.operator} [{outcome.mode}]"
             if arguments.verbose:
                 status = "FAIL" if outcome.unexpected else "known" if outcome.failure else "ok"
-                print(
-                    f"{status} {case} {outcome.seconds:.2f} s {outcome.failure}",
-                    flush=True,
-                )
+                print(f"{status} {case} {outcome.seconds:.2f} s {outcome.failure}", flush=True)
             elif outcome.unexpected:
                 print(f"FAIL {case} {outcome.failure}"[:260], flush=True)
 

@@ -5,18 +5,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-MODES = (
-    "float32",
-    "bfloat16",
-    "int64",
-    "bool",
-    "complex64",
-    "gradient",
-    "noncontiguous",
-    "inplace",
-    "out",
-    "errors",
-)
+MODES = ("float32", "bfloat16", "int64", "bool", "complex64", "gradient", "noncontiguous", "inplace", "out", "errors")
 EXTRA_MODES = ("float16", "float64", "int32", "int8", "uint8", "complex128")
 ON_LIBTPU = "@libtpu"
 
@@ -26,7 +15,7 @@ class Selection:
     operators: str = ""
     modes: tuple[str, ...] = MODES
     samples: int | None = None
-    # Each operator runs in its first mode and in one more, drawn by its name.
+    # Each operator runs in its first mode, and with a single sample in one more, drawn by its name.
     quick: bool = False
     seed: int = 0
     targets: tuple[str, ...] = ()

@@ -8,10 +8,7 @@ decompositions: ours must be within the tolerance of it, or at most `ROUNDING_AL
 
 import torch
 from torch.testing._comparison import default_tolerances
-from torch.testing._internal.common_device_type import (
-    precisionOverride,
-    toleranceOverride,
-)
+from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 
 ROUNDING_ALLOWANCE = 2
 
@@ -28,15 +25,8 @@ def declared_tolerances(op, dtype):
 
 
 def tolerance_of(op, dtype, at_least):
-    pairs = [
-        default_tolerances(dtype),
-        (at_least, at_least),
-        *declared_tolerances(op, dtype),
-    ]
-    return {
-        "rtol": max(rtol for rtol, _ in pairs),
-        "atol": max(atol for _, atol in pairs),
-    }
+    pairs = [default_tolerances(dtype), (at_least, at_least), *declared_tolerances(op, dtype)]
+    return {"rtol": max(rtol for rtol, _ in pairs), "atol": max(atol for _, atol in pairs)}
 
 
 def describe(value):
@@ -44,10 +34,7 @@ def describe(value):
 
 
 def metadata_difference(actual, expected):
-    ours, theirs = (
-        [describe(value) for value in actual],
-        [describe(value) for value in expected],
-    )
+    ours, theirs = ([describe(value) for value in actual], [describe(value) for value in expected])
     return f"gives {', '.join(ours)}, not {', '.join(theirs)}" if ours != theirs else ""
 
 

@@ -45,10 +45,7 @@ def with_out(op, sample):
     """Adds `out`, which for every other sample is empty and has to grow."""
     result = call(op, sample.to(op, "cpu"))
     out = [tensor.new_full((0,) if sample.number % 2 else tensor.shape, 3) for tensor in tensors_in(result)]
-    return replace(
-        sample,
-        kwargs=sample.kwargs | {"out": out[0] if isinstance(result, torch.Tensor) else tuple(out)},
-    )
+    return replace(sample, kwargs=sample.kwargs | {"out": out[0] if isinstance(result, torch.Tensor) else tuple(out)})
 
 
 def gradients(op, sample):
@@ -69,17 +66,8 @@ def dtype_of(op, mode):
         return dtype if dtype in supported else None
     if mode == "gradient":
         supported = op.supported_backward_dtypes("cpu") if op.supports_autograd else ()
-    applies = {
-        "inplace": op.inplace_variant,
-        "out": op.supports_out,
-        "errors": op.error_inputs_func,
-    }.get(mode, True)
-    preferred = (
-        torch.float32,
-        torch.int64,
-        torch.complex64,
-        *sorted(supported, key=str),
-    )
+    applies = {"inplace": op.inplace_variant, "out": op.supports_out, "errors": op.error_inputs_func}.get(mode, True)
+    preferred = (torch.float32, torch.int64, torch.complex64, *sorted(supported, key=str))
     return next((dtype for dtype in preferred if dtype in supported), None) if applies else None
 
 

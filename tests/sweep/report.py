@@ -41,10 +41,7 @@ def names(outcomes):
 
 
 def page(outcomes):
-    failures = grouped(
-        (o for o in outcomes if o.failure),
-        lambda o: o.excuse or f"Unexplained: {o.failure[:120]}",
-    )
+    failures = grouped((o for o in outcomes if o.failure), lambda o: o.excuse or f"Unexplained: {o.failure[:120]}")
     differences = [
         (names(cases), ", ".join(dict.fromkeys(case.mode for case in cases)), reason)
         for reason, cases in failures.items()
@@ -52,8 +49,7 @@ def page(outcomes):
     falling_back = {o.operator for o in outcomes if "TORCH_TPU_FALLBACK" in o.failure}
     native = {o.operator for o in outcomes if o.native}
     kinds = grouped(
-        outcomes,
-        lambda o: "fallback" if o.operator in falling_back else "native" if o.operator in native else "other",
+        outcomes, lambda o: "fallback" if o.operator in falling_back else "native" if o.operator in native else "other"
     )
 
     def listing(title, meaning, kind):
@@ -65,16 +61,8 @@ def page(outcomes):
             INTRODUCTION,
             "## Pass rates\n\n" + table(["Mode", "Pass", "Operators", "Rate"], rates(outcomes)),
             "## Known differences from the CPU\n\n" + table(["Operators", "Modes", "Reason"], sorted(differences)),
-            listing(
-                "Falling back",
-                "For some inputs these run on the CPU, with a warning.",
-                "fallback",
-            ),
+            listing("Falling back", "For some inputs these run on the CPU, with a warning.", "fallback"),
             listing("Native", "The backend has a kernel of this name.", "native"),
-            listing(
-                "Decomposed",
-                "PyTorch builds these from native operators and views, all on the device.",
-                "other",
-            ),
+            listing("Decomposed", "PyTorch builds these from native operators and views, all on the device.", "other"),
         ]
     )

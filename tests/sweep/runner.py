@@ -29,11 +29,7 @@ def outcomes_of(selection):
     while True:
         receiver, sender = context.Pipe(duplex=False)
         with tempfile.TemporaryDirectory() as programs, receiver:
-            worker = context.Process(
-                target=start_worker,
-                args=(selection, begun, programs, sender),
-                daemon=True,
-            )
+            worker = context.Process(target=start_worker, args=(selection, begun, programs, sender), daemon=True)
             worker.start()
             sender.close()
             case = None

@@ -85,12 +85,7 @@ class Sample:
 
     @classmethod
     def of(cls, number, sample):
-        return cls(
-            number,
-            (sample.input, *sample.args),
-            sample.kwargs,
-            sample.output_process_fn_grad,
-        )
+        return cls(number, (sample.input, *sample.args), sample.kwargs, sample.output_process_fn_grad)
 
     @property
     def tensors(self):

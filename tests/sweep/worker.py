@@ -17,27 +17,23 @@ from .samples import dense_operators
 
 
 def plan(selection, known):
+    """Each case's operator and mode, and the most samples to run."""
     operators = dense_operators()
     if strangers := {name for name, _ in known} - {op.full_name for op in operators}:
         raise ValueError(f"known exceptions name operators that do not exist: {sorted(strangers)}")
     chosen = [op for op in operators if re.search(selection.operators, op.full_name)]
     for op in chosen[selection.part :: selection.parts]:
         applicable = [mode for mode in selection.modes if modes.dtype_of(op, mode)]
-        if selection.quick and len(applicable) > 2:
-            applicable = [
-                applicable[0],
-                random.Random(f"{op.full_name} {selection.seed}").choice(applicable[1:]),
-            ]
-        yield from ((op, mode) for mode in applicable)
+        if selection.quick and len(applicable) > 1:
+            yield op, applicable[0], selection.samples
+            yield op, random.Random(f"{op.full_name} {selection.seed}").choice(applicable[1:]), 1
+        else:
+            yield from ((op, mode, selection.samples) for mode in applicable)
 
 
 def is_native(op):
     """Whether the backend has a kernel under the operator's own name."""
-    packet = getattr(
-        torch.ops.aten,
-        op.aten_name or op.name.removeprefix("nn.functional.").replace(".", "_"),
-        None,
-    )
+    packet = getattr(torch.ops.aten, op.aten_name or op.name.removeprefix("nn.functional.").replace(".", "_"), None)
     names = [getattr(packet, overload).name() for overload in packet.overloads()] if packet else []
     return any(
         torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, "PrivateUse1")
@@ -66,10 +62,10 @@ def judge(failure, entry):
     return failure, entry.reason if entry.covers(failure) else ""
 
 
-def run_case(op, mode, selection, entry):
-    options = {"limit": selection.samples, "seed": selection.seed}
+def run_case(op, mode, limit, seed, entry):
+    options = {"limit": limit, "seed": seed}
     failure = failure_of(op, mode, **options)
-    if entry and not failure and (selection.samples or selection.seed):
+    if entry and not failure and (limit or seed):
         # Whether an entry is stale shows only on all the samples that it was written for.
         options = {}
         failure = failure_of(op, mode)
@@ -97,16 +93,16 @@ def work(selection, skipped, programs, connection):
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     known = known_exceptions()
-    for op, mode in list(plan(selection, known))[skipped:]:
+    for op, mode, limit in list(plan(selection, known))[skipped:]:
         name = op.full_name
         connection.send((name, mode))
         start = time.perf_counter()
-        verdict = run_case(op, mode, selection, known.get((name, mode)))
+        verdict = run_case(op, mode, limit, selection.seed, known.get((name, mode)))
         if verdict is None:
             continue
         connection.send(Outcome(name, mode, *verdict, is_native(op), time.perf_counter() - start))
         if selection.targets:
             refusal = refusal_of(programs, selection.targets)
-            entry = known.get((name, mode + ON_LIBTPU)) if refusal or selection.samples is None else None
+            entry = known.get((name, mode + ON_LIBTPU)) if refusal or limit is None else None
             connection.send(Outcome(name, mode + ON_LIBTPU, *judge(refusal, entry)))
     connection.send(None)
