@@ -199,6 +199,7 @@ Tensors Replay::operator()(const Tensors& inputs) const {
     values.push_back(input.numel() > 0 ? contents_of(input).read(queue, carrier) : read(queue, input));
   }
   std::vector<graph::ValuePtr> operands;
+  operands.reserve(operands_.size());
   for (const size_t input : operands_) {
     operands.push_back(values[input]);
   }

@@ -32,8 +32,12 @@ class PinnedAllocator final : public at::HostAllocator {
   bool owns(const void* data) {
     const auto* address = static_cast<const char*>(data);
     const std::scoped_lock lock(mutex_);
-    auto after = sizes_.upper_bound(address);
-    return after != sizes_.begin() && (--after, address < after->first + std::max<size_t>(after->second, 1));
+    const auto after = sizes_.upper_bound(address);
+    if (after == sizes_.begin()) {
+      return false;
+    }
+    const auto [start, bytes] = *std::prev(after);
+    return address < start + std::max<size_t>(bytes, 1);
   }
 
   void copy_data(void* destination, const void* source, size_t count) const override {

@@ -65,7 +65,7 @@ const Tensor& resize(const Tensor& self, c10::IntArrayRef sizes, optional<c10::M
   if (format) {
     self.unsafeGetTensorImpl()->empty_tensor_restride(*format);
   }
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): ATen fixes the signature.
 }
 
 Tensor& set_storage(Tensor& self, c10::Storage storage, int64_t offset, c10::IntArrayRef sizes,

@@ -140,9 +140,9 @@ Outputs lower_once(Draft& draft, const Op& op, const Form& form, ArgumentList ar
           (form.kind == Form::Kind::kOut ? arguments[inputs.size()] : arguments[0]).toTensor().scalar_type();
     }
   }
-  std::vector<Source> sources;
+  std::vector<Source> sources(inputs.size());
   for (int32_t position = 0; position < std::ssize(inputs); ++position) {
-    sources.push_back({.position = position});
+    sources[position].position = position;
   }
   return LoweringCall(draft, op, inputs, std::move(sources)).lower(precision);
 }

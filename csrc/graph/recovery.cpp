@@ -43,13 +43,9 @@ class Rescue {
         outputs.insert(sound);
       }
     }
-    const std::vector<bool> skipped = [&] {
-      std::vector<bool> failed;
-      for (const FailurePtr& failure : failures_) {
-        failed.push_back(failure != nullptr);
-      }
-      return failed;
-    }();
+    std::vector<bool> skipped(failures_.size());
+    std::transform(failures_.begin(), failures_.end(), skipped.begin(),
+                   [](const FailurePtr& failure) { return failure != nullptr; });
     if (!outputs.empty()) {
       launcher.launch(trace_, *compiler.prepare(assemble(trace_, {outputs.begin(), outputs.end()}, skipped)));
     }

@@ -227,9 +227,9 @@ class Printer {
   }
 
   void types(const std::vector<ValueId>& ids) {
-    out_ += "(";
+    out_ += '(';
     each(ids, [&](ValueId id) { out_ += to_string(function_.types[id]); });
-    out_ += ")";
+    out_ += ')';
   }
 
   void instructions(const Region& region, const string& terminator) {
@@ -250,7 +250,7 @@ class Printer {
     values(op.results);
     out_ += " = \"" + spelling.name + "\"(";
     values(op.operands);
-    out_ += ")";
+    out_ += ')';
     for (size_t i = 0; i < op.regions.size(); ++i) {
       out_ += i == 0 ? " ({\n  ^bb0(" : ", {\n  ^bb0(";
       each(op.regions[i].parameters, [&](ValueId id) { declare(id); });
@@ -262,7 +262,7 @@ class Printer {
     types(op.operands);
     out_ += " -> ";
     types(op.results);
-    out_ += "\n";
+    out_ += '\n';
   }
 
   const Function& function_;

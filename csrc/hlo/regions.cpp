@@ -15,6 +15,7 @@ std::vector<Type> with_dims(const Values& values, const Dims& dims) {
 
 std::vector<Type> region_results(Builder& builder, const Region& region) {
   std::vector<Type> types;
+  types.reserve(region.results.size());
   for (const ValueId id : region.results) {
     types.push_back(builder.type(id));
   }
