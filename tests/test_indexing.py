@@ -112,12 +112,25 @@ def test_nan_wins_and_ties_keep_their_order():
     )
 
 
+def test_mean_of_ones_is_exactly_one():
+    assert torch.ones(41).to("tpu").mean().item() == 1
+
+
 def test_expanded_index_moves_rows():
     def move(x, index):
         index = index[:, :, None].expand(2, 5, 3)
         return x.gather(1, index), x.scatter_add(1, index, x[:, :5])
 
     assert_matches_cpu(move, torch.randn(3, 6, 4), torch.randint(6, (2, 5)))
+
+
+def test_many_choices_gather_and_scatter():
+    """OpInfo's indices are so few that they are all found by comparison."""
+
+    def move(x, index):
+        return x.gather(1, index), x.scatter(1, index, 7.0), x.scatter_reduce(1, index, x, "mean", include_self=False)
+
+    assert_matches_cpu(move, torch.randn(3, 20, 4), torch.randint(20, (2, 12, 3)))
 
 
 def test_long_inputs():

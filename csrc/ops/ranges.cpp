@@ -66,7 +66,8 @@ Value evenly_spaced(Value start, Value end, int64_t steps, DType dtype) {
   if (steps <= 1) {
     return broadcast_to(first, {steps});
   }
-  const Value step = (last - first) / (steps - 1);
+  // XLA would multiply by a constant's reciprocal, and a whole step might fall just short.
+  const Value step = (last - first) / barrier({scalar_like(first, steps - 1)})[0];
   const Value position = positions(start.builder(), {steps}, 0);
   return where(position < steps / 2, first + step * convert(position, dtype),
                last - step * convert(steps - 1 - position, dtype));

@@ -27,13 +27,12 @@ Value product_as(Value x, DType dtype, const Dims& axes) {
   return convert(reduce(factors, scalar_like(factors, 1), axes, [](Value a, Value b) { return a * b; }), dtype);
 }
 
-// Complex division would let an infinity in one part spoil the other.
-Value divided(Value x, double divisor) {
-  return is_complex(x.dtype()) ? complex(real(x) / divisor, imag(x) / divisor) : x / divisor;
-}
-
-Value mean(Value x, const Dims& axes, bool keep = false) {
-  return divided(sum(x, axes, keep), static_cast<double>(count_over(x, axes)));
+Value mean(Value x, const Dims& axes) {
+  const Value total = sum(x, axes);
+  // XLA would multiply by a constant's reciprocal, and the mean of 41 ones would not be 1.
+  const Value count = barrier({scalar_like(real(total), count_over(x, axes))})[0];
+  // Complex division would let an infinity in one part spoil the other.
+  return is_complex(x.dtype()) ? complex(real(total) / count, imag(total) / count) : total / count;
 }
 
 Value squared_magnitude(Value x) { return is_complex(x.dtype()) ? real(x) * real(x) + imag(x) * imag(x) : x * x; }
