@@ -57,7 +57,8 @@ def main():
     for mode, passed, total, rate in report.rates(outcomes):
         print(f"{mode:>20} {passed:4} of {total:4} {rate:>7}")
     if arguments.write:
-        arguments.write.write_text(report.page(sorted(outcomes, key=lambda outcome: outcome.operator)))
+        outcomes.sort(key=lambda outcome: outcome.operator)
+        arguments.write.write_text(report.page(outcomes, selection, sys.argv[1:]))
     return int(not outcomes or any(outcome.unexpected for outcome in outcomes))
 
 

@@ -6,13 +6,19 @@ from collections import defaultdict
 from .cases import EXTRA_MODES, MODES, ON_LIBTPU
 
 INTRODUCTION = """\
-# Operators
+`python -m tests.sweep {arguments}` generated this page. It ran {coverage} of the dense operators in PyTorch's OpInfo
+database on XLA's CPU plugin and on the CPU, with CPU fallbacks forbidden. An operator passes a mode if all the samples
+that ran do; `tests/sweep/compare.py` gives the tolerances, which are looser than PyTorch's where the device is about as
+close to the float64 answer as the CPU is. Random and uninitialised results are compared by shape and dtype only. A mode
+that ends in `@libtpu` counts the operators whose programs libtpu compiles."""
 
-`python -m tests.sweep --write docs/operators.md` generates this page. It runs every sample of every dense operator in
-PyTorch's OpInfo database on the device and on the CPU, with CPU fallbacks forbidden. An operator passes a mode if all
-its samples do; `tests/sweep/compare.py` gives the tolerances. Random and uninitialised results are compared by shape
-and dtype only. A mode that ends in `@libtpu` counts the operators whose programs libtpu compiles.
-"""
+
+def introduction(selection, arguments):
+    coverage = f"at most {selection.samples} samples of each" if selection.samples else "every sample"
+    if selection.quick:
+        coverage += ", in its first mode, and one sample in one other mode,"
+    text = INTRODUCTION.format(arguments=" ".join(arguments), coverage=coverage)
+    return f"# Operators\n\n{textwrap.fill(text, 120, break_on_hyphens=False)}\n"
 
 
 def grouped(outcomes, key):
@@ -40,7 +46,7 @@ def names(outcomes):
     return ", ".join(f"`{name}`" for name in sorted({outcome.operator for outcome in outcomes}))
 
 
-def page(outcomes):
+def page(outcomes, selection, arguments):
     failures = grouped((o for o in outcomes if o.failure), lambda o: o.excuse or f"Unexplained: {o.failure[:120]}")
     differences = [
         (names(cases), ", ".join(dict.fromkeys(case.mode for case in cases)), reason)
@@ -58,7 +64,7 @@ def page(outcomes):
 
     return "\n".join(
         [
-            INTRODUCTION,
+            introduction(selection, arguments),
             "## Pass rates\n\n" + table(["Mode", "Pass", "Operators", "Rate"], rates(outcomes)),
             "## Known differences from the CPU\n\n" + table(["Operators", "Modes", "Reason"], sorted(differences)),
             listing("Falling back", "For some inputs these run on the CPU, with a warning.", "fallback"),
