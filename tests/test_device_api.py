@@ -1,5 +1,7 @@
 """torch.tpu and torch.accelerator."""
 
+import gc
+
 import pytest
 import torch
 
@@ -69,6 +71,7 @@ def test_timed_events_bracket_the_work():
 
 def test_memory_is_counted_and_given_back():
     torch.tpu.init()
+    gc.collect()
     before = torch.tpu.memory_allocated()
     torch.tpu.reset_peak_memory_stats()
     x = torch.ones(1 << 20).to("tpu")

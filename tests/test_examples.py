@@ -53,7 +53,7 @@ def test_a_pretrained_model_picks_the_cpus_tokens(name):
     expected = model.generate(**prompt, do_sample=False, max_new_tokens=16, eos_token_id=None)[0, -16:].tolist()
     assert list(generate(model.to("tpu"), prompt["input_ids"].to("tpu"), 16, temperature=0)) == expected
     # The prompt's program and the one for every later token.
-    assert count("compiles") == 2
+    assert count("compiles") + count("disk_hits") == 2
 
 
 def test_the_default_generate_of_transformers():

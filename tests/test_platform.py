@@ -119,3 +119,13 @@ def test_autoload_leaves_a_cuda_machine_alone_until_asked():
         result.append(torch.ones(1, device="tpu").item())
     """
     assert script_result(script, TORCH_DEVICE_BACKEND_AUTOLOAD=0, TORCH_TPU_PLATFORM=None) == [False, 1]
+
+
+@without_chips
+def test_no_plugin_is_loaded_without_the_guard_against_metadata_queries():
+    script = """
+        import subprocess
+        torch.tpu.init()
+        result = subprocess.getoutput("echo $TPU_SKIP_MDS_QUERY/$TPU_ACCELERATOR_TYPE")
+    """
+    assert script_result(script, TPU_SKIP_MDS_QUERY=None, TPU_ACCELERATOR_TYPE=None) == "1/"

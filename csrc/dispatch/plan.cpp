@@ -69,6 +69,14 @@ class LoweringCall final : public BoxedArguments<ops::Call> {
     return result;
   }
 
+  ops::Constant number(size_t position) const override {
+    // Its value is not in the signature, so the plan would be reused for other values.
+    TORCH_INTERNAL_ASSERT(sources_.at(position).position == Source::kNone ||
+                              (op_.role(position) == ops::Role::kConstant && !arguments()[position].isTensor()),
+                          op_.name, " reads a run-time argument as a constant");
+    return BoxedArguments::number(position);
+  }
+
   bool is_one(size_t position) const override { return is_exactly_one(arguments()[position]); }
   Value derived(Value number, double (*transform)(double)) override { return draft_.derived(number, transform); }
 

@@ -92,9 +92,12 @@ Platform choose_platform(const PlatformRequest& request, const Chips& chips) {
 }
 
 const Plugin& load_plugin(const std::string& path) {
-  // Any path may be libtpu under another name, and other plugins ignore these variables.
-  if (find_chips().device_count == 0) {
-    setenv("TPU_SKIP_MDS_QUERY", "1", /*replace=*/1);
+  if (find_chips().device_count > 0) {
+    return Plugin::load(path);
+  }
+  // Any path may be libtpu under another name.
+  setenv("TPU_SKIP_MDS_QUERY", "1", /*replace=*/1);
+  if (std::filesystem::path(path).filename().string().starts_with("libtpu")) {
     // libtpu prints errors unless it is told what the metadata server would have said.
     setenv("TPU_ACCELERATOR_TYPE", "v6e-4", 0);
     setenv("TPU_WORKER_ID", "0", 0);
