@@ -38,11 +38,6 @@ class BoundedCache {
     return item;
   }
 
-  size_t size() {
-    const std::scoped_lock lock(mutex_);
-    return index_.size();
-  }
-
  private:
   using Entries = std::list<std::pair<Hash, Pointer>>;
   struct Word {

@@ -37,7 +37,6 @@ DType real_type(DType t) {
 
 DType complex_type(DType t) { return real_type(t) == DType::kF64 ? DType::kC128 : DType::kC64; }
 DType unsigned_type(int bytes) { return widened(DType::kU8, bytes); }
-DType signed_type(int bytes) { return widened(DType::kS8, bytes); }
 int byte_size(DType t) { return kFacts[static_cast<size_t>(t)].bytes; }
 std::string_view name(DType t) { return kFacts[static_cast<size_t>(t)].name; }
 

@@ -30,7 +30,6 @@ constexpr DType math_type(DType t) { return is_narrow_float(t) ? DType::kF32 : t
 DType real_type(DType t);
 DType complex_type(DType t);
 DType unsigned_type(int bytes);
-DType signed_type(int bytes);
 int byte_size(DType t);
 // As MLIR spells it.
 std::string_view name(DType t);

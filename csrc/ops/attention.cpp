@@ -1,15 +1,15 @@
 // Scaled dot-product attention: in one piece for short sequences, and block by block for long ones.
 
 #include <cmath>
-#include <limits>
 
 #include "ops/define.h"
+#include "ops/numerics.h"
 #include "ops/random.h"
 
 namespace torch_tpu::ops {
 namespace {
 
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
+constexpr double kMasked = -kInfinity;
 constexpr int64_t kBlock = 1024;
 // Above this many scores for each head, they are never all in memory at once.
 constexpr int64_t kMaxDenseScores = 4 * kBlock * kBlock;

@@ -265,11 +265,6 @@ Value Random::normal(DType dtype) { return std::numbers::sqrt2 * unary("chlo.erf
 
 Value Random::exponential(DType dtype) { return -log1p(-open_uniform(dtype)); }
 
-Value random_uniform(Call& call, const Dims& dims, DType dtype) {
-  const Value wide = Random(call, dims).uniform(math_type(dtype));
-  return wide.dtype() == dtype ? wide : round_below(wide, scalar_like(wide, 0), scalar_like(wide, 1), dtype);
-}
-
 TPU_OPS(random) {
   define("uniform_", lowering<uniform>).validate(check_uniform);
 

@@ -36,7 +36,4 @@ class Random {
   int64_t draws_ = 0;
 };
 
-// In [0, 1), for any float type.
-Value random_uniform(Call& call, const Dims& dims, DType dtype);
-
 }  // namespace torch_tpu::ops
