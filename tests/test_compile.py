@@ -5,6 +5,8 @@ import functools
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._dynamo.utils import counters
+from torch.utils.checkpoint import checkpoint
 
 from tests.models import Training, convnet, gpt
 from tests.support import assert_matches_cpu, count
@@ -14,6 +16,7 @@ from torch_tpu.compiler import backend
 @pytest.fixture(autouse=True)
 def fresh_dynamo():
     torch.compiler.reset()
+    counters.clear()
 
 
 @pytest.fixture
@@ -88,6 +91,40 @@ def test_random_numbers_are_eager_modes(captures):
     assert captures == [True]
 
 
+@pytest.mark.parametrize("captured", [True, False])
+def test_a_checkpoint_repeats_its_random_numbers(captured, captures, monkeypatch):
+    if not captured:
+        monkeypatch.setattr(backend.graphs, "may_be_captured", lambda graph: False)
+
+    def block(x, weight):
+        query, key = F.dropout(x @ weight, 0.3).unflatten(-1, (2, 2, 2)).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(query, key, key, dropout_p=0.2)
+        return x + mixed.transpose(1, 2).flatten(2) * torch.rand(4, device=x.device)
+
+    def model(x, weight, call):
+        return call(block, F.dropout(x, 0.1), weight).square().sum()
+
+    def steps(run, call):
+        torch.manual_seed(3)
+        inputs = [torch.randn(shape).to("tpu").requires_grad_() for shape in [(2, 5, 4), (4, 8)]]
+        results = []
+        for _ in range(2):
+            loss = run(*inputs, call)
+            results += [tensor.cpu() for tensor in (loss, *torch.autograd.grad(loss, inputs))]
+        return results, torch.tpu.get_rng_state()
+
+    checkpointed = steps(torch.compile(model, fullgraph=True), functools.partial(checkpoint, use_reentrant=False))
+    torch.testing.assert_close(checkpointed, steps(model, lambda function, *inputs: function(*inputs)))
+    assert captures == [True, True] * captured
+
+
+def test_a_moving_slice_compiles_twice():
+    base = torch.arange(24.0).view(4, 6).to("tpu")
+    run = torch.compile(lambda column: column * 2)
+    assert [run(base[:, index]).tolist()[1] for index in range(6)] == [12, 14, 16, 18, 20, 22]
+    assert count("compiles") == 2
+
+
 def test_dynamic_shapes_and_graph_breaks():
     def function(x, scale):
         y = x.sum(0) * x.shape[0] * scale
@@ -98,6 +135,16 @@ def test_dynamic_shapes_and_graph_breaks():
         return [run(torch.randn(rows, 3).to(device), rows / 2) for rows in (2, 5, 7)]
 
     assert_matches_cpu(program)
+
+
+def test_dynamic_training_is_traced_once(captures):
+    def gradients(device):
+        layer = torch.nn.Linear(3, 7).to(device)
+        run = compiled_on(device, lambda x: layer(x)[:, -1].tanh().sum() / x.shape[1], dynamic=True)
+        return [torch.autograd.grad(run(torch.randn(2, n, 3).to(device)), layer.weight) for n in (4, 5, 4)]
+
+    assert_matches_cpu(gradients)
+    assert (counters["stats"]["unique_graphs"], captures) == (1, [True] * 4)
 
 
 def test_a_size_that_depends_on_data_is_replayed_op_by_op(captures):
@@ -113,20 +160,45 @@ def test_autocast():
     with torch.autocast("tpu"):
         got, expected = torch.compile(layer)(x), layer(x)
     assert got.dtype == torch.bfloat16
-    torch.testing.assert_close(got.cpu(), expected.cpu())
+    torch.testing.assert_close(
+        *((y.cpu(), torch.autograd.grad(y.sum(), layer.weight)[0].cpu()) for y in (got, expected))
+    )
 
 
-def test_a_compiled_optimizer():
+@pytest.mark.parametrize(("rate", "traces"), [(torch.tensor, 1), (float, 4)], ids=["tensor", "float"])
+def test_a_compiled_optimizer_follows_a_schedule_without_compiling(rate, traces):
     def weights(device):
         weight = torch.nn.Parameter(torch.randn(3, 3).to(device))
-        optimizer = torch.optim.AdamW([weight], lr=0.1)
+        optimizer = torch.optim.AdamW([weight], lr=rate(0.1))
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 5)
         step = compiled_on(device, lambda: optimizer.step())
-        for _ in range(4):
+        for index in range(4):
+            if (device, index) == ("tpu", 2):
+                torch.tpu.reset_stats()
             weight.grad = torch.randn(3, 3).to(device)
             step()
-        return weight
+            schedule.step()
+            yield weight.detach().cpu().clone()
 
-    assert_matches_cpu(weights)
+    assert_matches_cpu(lambda device: list(weights(device)))
+    assert (count("compiles"), count("launches")) == (0, 2)
+    # Dynamo itself guards on a Python float, on any device.
+    assert counters["stats"]["unique_graphs"] <= traces
+
+
+def test_generate_with_a_static_cache_captures_one_decoding_step(captures):
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    def tokens(device):
+        sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2}
+        config = LlamaConfig(vocab_size=64, num_hidden_layers=1, initializer_range=0.5, **sizes)
+        model = LlamaForCausalLM(config).to(device).eval()
+        ids = torch.arange(3, 8)[None].to(device)
+        options = {"min_new_tokens": 4, "max_new_tokens": 4, "do_sample": False, "cache_implementation": "static"}
+        return model.generate(ids, attention_mask=torch.ones_like(ids), **options)
+
+    assert_matches_cpu(tokens)
+    assert (counters["stats"]["unique_graphs"], captures) == (1, [True])
 
 
 def test_a_bad_index_still_raises():

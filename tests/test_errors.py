@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.support import count, run_script, script_result
+from tests.support import count, run_python, run_script, script_result
 
 BAD_CALLS = {
     "broadcast": lambda x: x + x.t(),
@@ -115,3 +115,22 @@ def test_a_forked_child_is_told_why_it_cannot_use_the_device():
         result = [os.waitstatus_to_exitcode(os.wait()[1]), x.tolist()]
     """
     assert script_result(script) == [7, [2, 2]]
+
+
+def test_autograds_threads_end_before_the_interpreter():
+    script = """if True:
+        import atexit, pathlib, time
+        def threads():
+            names = pathlib.Path("/proc/self/task").glob("*/comm")
+            return sum(name.read_text().startswith("pt_autograd") for name in names)
+        @atexit.register
+        def after_ours():
+            time.sleep(0.5)
+            x.sum().backward()
+            print(threads(), x.grad.item())
+        import torch
+        x = torch.ones(1, device="tpu", requires_grad=True)
+        x.sum().backward()
+        assert threads() > 0
+    """
+    assert run_python("-c", script).stdout.split() == ["0", "2.0"]

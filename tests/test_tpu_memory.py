@@ -1,8 +1,6 @@
-"""Memory on a TPU, by libtpu's statistics. The programs are too large to run here, so they are only dumped."""
+"""Memory on a TPU, by libtpu's statistics. The programs are too large to run here, so they are only recorded."""
 
-import pytest
-
-from tests.support import run_script
+from tests.support import script_result
 from torch_tpu import compile_for_target
 
 GIB = 1 << 30
@@ -17,32 +15,34 @@ LAYERS = """
     blocks = [nn.Sequential(nn.Linear(128, 512), nn.Tanh(), nn.Linear(512, 128)) for _ in range(12)]
     nn.ModuleList(blocks).to("tpu", torch.bfloat16)
     x = torch.ones(98304, 128, dtype=torch.bfloat16).to("tpu")
-    for block in blocks:
-        x = x + {}
-    x.square().mean().backward()
-    del x
+    def checkpointed(block):
+        return lambda x: checkpoint(block, x, use_reentrant=False)
+    def model(x):
+        for block in blocks:
+            x = x + {}(x)
+        return x.square().mean()
+    {}(x).backward()
 """
 
 
-@pytest.fixture
-def compile_script(faulty_plugin, tmp_path_factory):
-    def compile_for_v6e(script):
-        folder = tmp_path_factory.mktemp("dump")
-        settings = {**faulty_plugin, "TORCH_TPU_DUMP": folder, "REFUSE_AS_TOO_LARGE": 1}
-        done = run_script(script + "    torch.tpu.synchronize()", check=False, **settings)
-        assert "OutOfMemoryError" in done.stderr
-        (file,) = folder.iterdir()
-        return compile_for_target(file.read_text(), "v6e:2x2")
-
-    return compile_for_v6e
+def record(script):
+    return script_result(script + "    import torch_tpu\n    result = torch_tpu._C.pending_program(0)")
 
 
-def test_long_attention_needs_linear_memory(compile_script):
+def compile_script(script):
+    return compile_for_target(record(script), "v6e:2x2")
+
+
+def test_long_attention_needs_linear_memory():
     assert compile_script(ATTENTION).hbm_bytes < GIB
 
 
-def test_checkpointing_at_least_halves_the_temporaries(compile_script):
-    plain = compile_script(LAYERS.format("block(x)")).temporary_bytes
-    checkpointed = compile_script(LAYERS.format("checkpoint(block, x, use_reentrant=False)")).temporary_bytes
+def test_checkpointing_at_least_halves_the_temporaries():
+    plain = compile_script(LAYERS.format("block", "model")).temporary_bytes
     assert plain > GIB
-    assert checkpointed < plain / 2
+    for model in ("model", "torch.compile(model)"):
+        assert compile_script(LAYERS.format("checkpointed(block)", model)).temporary_bytes < plain / 2
+
+
+def test_a_checkpoint_around_a_compiled_block_has_a_barrier():
+    assert record(LAYERS.format("checkpointed(torch.compile(block))", "model")).count("optimization_barrier") == 12

@@ -1,6 +1,6 @@
 #include "device/capture.h"
 
-#include "device/dtype.h"
+#include "device/checkpoint.h"
 #include "device/generator.h"
 #include "graph/runtime.h"
 
@@ -9,7 +9,6 @@ namespace {
 
 thread_local Capture* active_capture = nullptr;
 
-// The dense range whose value stands for an input: the input itself, or the piece that it is a view of.
 std::optional<Geometry> carrier_of(const at::Tensor& input) {
   Geometry view = geometry_of(input);
   if (input.numel() == 0 || input.is_non_overlapping_and_dense()) {
@@ -17,69 +16,58 @@ std::optional<Geometry> carrier_of(const at::Tensor& input) {
   }
   const auto pieces = contents_of(input).overlapping(view);
   if (pieces.size() != 1 || !pieces[0].value || pieces[0].geometry.dtype != view.dtype ||
-      pieces[0].geometry.begin() > view.begin() || pieces[0].geometry.end() < view.end()) {
+      !contains(pieces[0].geometry, view)) {
     return std::nullopt;
   }
   return pieces[0].geometry;
 }
 
-Geometry checked_carrier_of(const at::Tensor& input) {
-  auto carrier = carrier_of(input);
-  TORCH_CHECK(carrier, "an input of a compiled graph was changed by another thread");
-  return std::move(*carrier);
-}
-
-at::Tensor view_of(const c10::Storage& storage, const Geometry& geometry, int64_t extra_offset = 0) {
-  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
-      c10::Storage(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
-      c10::scalarTypeToTypeMeta(to_scalar_type(geometry.dtype)));
-  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides, geometry.offset + extra_offset);
-  return tensor;
-}
-
-c10::Storage new_storage(c10::DeviceIndex device, size_t bytes) {
-  return {c10::Storage::use_byte_size_t(), bytes, allocate(bytes, device), &allocator(), /*resizable=*/true};
-}
-
 }  // namespace
 
-std::optional<graph::Hash> capture_key(const Tensors& inputs) {
-  if (inputs.empty() || !inputs[0].is_privateuseone() || graph::Runtime::get().settings().launch_blocking) {
+std::optional<GraphInputs> GraphInputs::of(Tensors tensors) {
+  if (tensors.empty() || !tensors[0].is_privateuseone() || graph::Runtime::get().settings().launch_blocking) {
     return std::nullopt;
   }
-  const std::scoped_lock lock(queue_of(inputs[0]));
-  graph::Hash key;
-  key.add(inputs[0].device().index());
-  for (const at::Tensor& input : inputs) {
-    if (input.device() != inputs[0].device() || input.is_conj() || input.is_neg() || input._is_zerotensor() ||
+  GraphInputs inputs{.tensors = std::move(tensors)};
+  const c10::Device device = inputs.tensors[0].device();
+  inputs.carriers.reserve(inputs.tensors.size());
+  inputs.key.add(device.index());
+  const std::scoped_lock lock(queue_of(inputs.tensors[0]));
+  for (const at::Tensor& input : inputs.tensors) {
+    if (input.device() != device || input.is_conj() || input.is_neg() || input._is_zerotensor() ||
         input.key_set().has(c10::DispatchKey::Python) || locate(input.storage()).first_byte != 0) {
       return std::nullopt;
     }
-    const auto carrier = carrier_of(input);
+    auto carrier = carrier_of(input);
     if (!carrier) {
       return std::nullopt;
     }
-    key.add(static_cast<uint64_t>(carrier->dtype)).add(carrier->sizes).add(carrier->strides);
-    key.add(input.sizes()).add(input.strides()).add(input.storage_offset() - carrier->offset);
+    inputs.key.add(static_cast<uint64_t>(carrier->dtype)).add(carrier->sizes).add(carrier->strides);
+    inputs.key.add(input.sizes()).add(input.strides()).add(input.storage_offset() - carrier->offset);
+    inputs.carriers.push_back(std::move(*carrier));
   }
-  return key;
+  return inputs;
 }
 
-Capture::Capture(const Tensors& inputs) : device_(inputs.at(0).device().index()) {
-  {
-    const std::scoped_lock lock(queue_of(inputs[0]));
-    for (const at::Tensor& input : inputs) {
-      Geometry& carrier = carriers_.emplace_back(checked_carrier_of(input));
-      const int64_t origin = std::exchange(carrier.offset, 0);
-      const c10::Storage storage = new_storage(device_, carrier.type().bytes());
-      input_values_.push_back(
-          std::make_shared<graph::Value>(std::make_shared<hlo::Type>(carrier.type()), graph::AllocationPtr()));
-      if (input.numel() > 0) {
-        locate(storage).contents.initialise(carrier, input_values_.back());
-      }
-      placeholders_.push_back(view_of(storage, geometry_of(input), -origin));
-      seen_storages_.push_back(storage.unsafeGetStorageImpl());
+std::vector<uint64_t> next_random_keys(c10::DeviceIndex device, size_t count) {
+  std::vector<uint64_t> keys(count);
+  std::ranges::generate(keys, [&] { return next_random_key(std::nullopt, device); });
+  return keys;
+}
+
+Capture::Capture(const GraphInputs& inputs) : device_(inputs.tensors[0].device().index()), carriers_(inputs.carriers) {
+  for (size_t i = 0; i < carriers_.size(); ++i) {
+    const at::Tensor& input = inputs.tensors[i];
+    Geometry& carrier = carriers_[i];
+    const int64_t origin = std::exchange(carrier.offset, 0);
+    const c10::Storage storage = new_storage(device_, carrier.type().bytes());
+    input_values_.push_back(
+        std::make_shared<graph::Value>(std::make_shared<hlo::Type>(carrier.type()), graph::AllocationPtr()));
+    if (input.numel() > 0) {
+      locate(storage).contents.initialise(carrier, input_values_.back());
     }
+    placeholders_.push_back(view_of(storage, geometry_of(input), -origin));
+    seen_storages_.push_back(storage.unsafeGetStorageImpl());
   }
   queue_ = graph::Runtime::get().begin_capture(device_);
   active_capture = this;
@@ -100,6 +88,20 @@ void Capture::note_draw(size_t slot_count, const std::vector<std::pair<size_t, i
         {.slot = queue_->trace().slots().size() - slot_count + slot, .draw = replay_.draws_, .shift = shift});
   }
   ++replay_.draws_;
+}
+
+std::vector<std::optional<graph::SlotBits>> Capture::integer_slots() const {
+  const graph::Trace& trace = queue_->trace();
+  std::vector<std::optional<graph::SlotBits>> integers;
+  for (const graph::Trace::Node& node : trace.nodes()) {
+    for (const hlo::DType dtype : node.fragment->slot_types) {
+      integers.push_back(is_float(dtype) ? std::nullopt : std::optional(trace.slots()[integers.size()]));
+    }
+  }
+  for (const Replay::RandomSlot& random : replay_.random_slots_) {
+    integers[random.slot].reset();
+  }
+  return integers;
 }
 
 Replay::Source Capture::source_of(const graph::ValuePtr& value) {
@@ -135,7 +137,7 @@ size_t Capture::storage_of(const at::Tensor& output) {
   return index;
 }
 
-Replay Capture::finish(const Tensors& outputs) {
+Replay Capture::finish(const Tensors& outputs, bool fix_integers) {
   for (size_t i = 0; i < placeholders_.size(); ++i) {
     if (placeholders_[i].numel() == 0) {
       continue;
@@ -151,7 +153,8 @@ Replay Capture::finish(const Tensors& outputs) {
     replay_.outputs_.push_back({.geometry = geometry_of(output), .storage = storage_of(output)});
   }
   const graph::Trace& trace = queue_->trace();
-  const graph::Fused fused = fuse("a compiled graph", trace, results_);
+  const graph::Fused fused = fix_integers ? fuse("a compiled graph", trace, results_, integer_slots())
+                                          : fuse("a compiled graph", trace, results_);
   replay_.fragment_ = fused.fragment;
   for (const int32_t id : fused.inputs) {
     replay_.operands_.push_back(source_of(trace.entries()[id].value).index);
@@ -168,15 +171,18 @@ Replay Capture::finish(const Tensors& outputs) {
   return std::move(replay_);
 }
 
-Tensors Replay::operator()(const Tensors& inputs) const {
-  const c10::DeviceIndex device = inputs.at(0).device().index();
-  std::vector<uint64_t> keys(draws_);
-  std::ranges::generate(keys, [&] { return next_random_key(std::nullopt, device); });
+Tensors Replay::operator()(const GraphInputs& call, std::optional<std::vector<uint64_t>> keys) const {
+  const Tensors& inputs = call.tensors;
+  const c10::DeviceIndex device = inputs[0].device().index();
+  if (!keys) {
+    keys = next_random_keys(device, draws_);
+  }
   std::vector<graph::SlotBits> slots = slots_;
   for (const RandomSlot& random : random_slots_) {
-    slots[random.slot] = keys[random.draw] >> random.shift;
+    slots[random.slot] = keys->at(random.draw) >> random.shift;
   }
   std::vector<c10::Storage> storages;
+  storages.reserve(inputs.size() + storages_.size());
   for (const at::Tensor& input : inputs) {
     storages.push_back(input.storage());
   }
@@ -192,16 +198,15 @@ Tensors Replay::operator()(const Tensors& inputs) const {
   }
   queue.begin_op(fragment_->hash, use);
   std::vector<graph::ValuePtr> values;
-  std::vector<int64_t> origins(storages.size());
+  values.reserve(inputs.size());
   for (const at::Tensor& input : inputs) {
-    const Geometry carrier = checked_carrier_of(input);
-    origins[values.size()] = carrier.offset;
-    values.push_back(input.numel() > 0 ? contents_of(input).read(queue, carrier) : read(queue, input));
+    values.push_back(input.numel() > 0 ? contents_of(input).read(queue, call.carriers[values.size()])
+                                       : read(queue, input));
   }
   std::vector<graph::ValuePtr> operands;
   operands.reserve(operands_.size());
   for (const size_t input : operands_) {
-    operands.push_back(values[input]);
+    operands.push_back(hide_origin_if_recomputing(queue, contents_of(inputs[input]), values[input]));
   }
   std::vector<graph::ValuePtr> results(fragment_->result_types.size());
   queue.record(fragment_, operands, slots, results);
@@ -224,8 +229,10 @@ Tensors Replay::operator()(const Tensors& inputs) const {
     }
   }
   Tensors outputs;
+  outputs.reserve(outputs_.size());
   for (const Output& output : outputs_) {
-    outputs.push_back(view_of(storages[output.storage], output.geometry, origins[output.storage]));
+    const int64_t origin = output.storage < inputs.size() ? call.carriers[output.storage].offset : 0;
+    outputs.push_back(view_of(storages[output.storage], output.geometry, origin));
   }
   return outputs;
 }

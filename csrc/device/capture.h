@@ -9,13 +9,24 @@ namespace torch_tpu::device {
 
 using Tensors = std::vector<at::Tensor>;
 
-// Stands for all that a capture depends on in its inputs. Empty if they cannot be captured.
-std::optional<graph::Hash> capture_key(const Tensors& inputs);
+// The inputs of one call.
+struct GraphInputs {
+  // Empty if they cannot be captured.
+  static std::optional<GraphInputs> of(Tensors tensors);
+
+  Tensors tensors;
+  // The dense range whose value stands for each: the input itself, or the piece that it is a view of.
+  std::vector<Geometry> carriers;
+  // Stands for all that a capture depends on in them.
+  graph::Hash key;
+};
+
+std::vector<uint64_t> next_random_keys(c10::DeviceIndex device, size_t count);
 
 class Replay {
  public:
-  // The inputs must have the captured ones' key.
-  Tensors operator()(const Tensors& inputs) const;
+  // The inputs must have the captured ones' key. Random ops take `keys`, or else new ones from the default generator.
+  Tensors operator()(const GraphInputs& inputs, std::optional<std::vector<uint64_t>> keys) const;
 
  private:
   friend class Capture;
@@ -60,7 +71,7 @@ class Replay {
 // device, such as a read, throws.
 class Capture {
  public:
-  explicit Capture(const Tensors& inputs);
+  explicit Capture(const GraphInputs& inputs);
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
   ~Capture() { stop(); }
@@ -71,10 +82,13 @@ class Capture {
   const Tensors& placeholders() const { return placeholders_; }
   // The last node is a random op's. `halves` pairs some of its slots with the bits by which to shift its key.
   void note_draw(size_t slot_count, const std::vector<std::pair<size_t, int>>& halves);
-  Replay finish(const Tensors& outputs);
+  size_t draw_count() const { return replay_.draws_; }
+  // With `fix_integers`, the offsets of views and other whole numbers are compiled in.
+  Replay finish(const Tensors& outputs, bool fix_integers);
   void stop();
 
  private:
+  std::vector<std::optional<graph::SlotBits>> integer_slots() const;
   Replay::Source source_of(const graph::ValuePtr& value);
   size_t storage_of(const at::Tensor& output);
 

@@ -11,10 +11,6 @@ using hlo::DType;
 
 graph::ValuePtr zeros(const Geometry& geometry) { return graph::make_fill(geometry.type(), {.is_zero = true}); }
 
-bool contains(const Geometry& outer, const Geometry& inner) {
-  return outer.begin() <= inner.begin() && inner.end() <= outer.end();
-}
-
 bool aligned(int64_t byte, DType dtype) { return byte % byte_size(dtype) == 0; }
 
 // A range of the piece as a flat piece of its own.

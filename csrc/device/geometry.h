@@ -31,4 +31,9 @@ struct Geometry {
   bool same_elements(const Geometry& other) const;
 };
 
+// Of their ranges of bytes.
+inline bool contains(const Geometry& outer, const Geometry& inner) {
+  return outer.begin() <= inner.begin() && inner.end() <= outer.end();
+}
+
 }  // namespace torch_tpu::device

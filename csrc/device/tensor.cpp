@@ -1,6 +1,7 @@
 #include "device/tensor.h"
 
 #include "device/autograd_state.h"
+#include "device/checkpoint.h"
 #include "device/dtype.h"
 #include "graph/runtime.h"
 #include "hlo/ops.h"
@@ -56,19 +57,9 @@ graph::ValuePtr read_remembering(graph::Queue& queue, const at::Tensor& tensor, 
   return result;
 }
 
-// XLA would merge a checkpoint's second run with its first, and so keep the activations after all. A barrier on what
-// the second run starts from makes the two differ. It also takes the backward pass's latest result, so that the
-// scheduler cannot run every recomputation early.
-graph::ValuePtr hide_origin(graph::Queue& queue, const graph::ValuePtr& value) {
-  const auto& entries = queue.trace().entries();
-  const std::array operands = {value, !entries.empty() && entries.back().value ? entries.back().value : value};
-  graph::Hash key;
-  graph::add_type(graph::add_type(key, *value->type), *operands[1]->type);
-  const auto fragment = graph::cached_fragment("checkpoint", key, 2, [&](hlo::Builder& builder) {
-    const hlo::Value origin = builder.parameter(*value->type);
-    return hlo::barrier({origin, builder.parameter(*operands[1]->type)})[0];
-  });
-  return queue.record(fragment, operands);
+at::Tensor tensor_on(c10::Storage storage, c10::ScalarType dtype) {
+  return at::detail::make_tensor<c10::TensorImpl>(
+      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), c10::scalarTypeToTypeMeta(dtype));
 }
 
 bool is_parameter(const at::Tensor& tensor) {
@@ -94,12 +85,19 @@ Geometry geometry_of(const at::Tensor& tensor) {
           .offset = offset};
 }
 
+c10::Storage new_storage(c10::DeviceIndex device, size_t bytes) {
+  return {c10::Storage::use_byte_size_t(), bytes, allocate(bytes, device), &allocator(), /*resizable=*/true};
+}
+
+at::Tensor view_of(c10::Storage storage, const Geometry& geometry, int64_t extra_offset) {
+  at::Tensor tensor = tensor_on(std::move(storage), to_scalar_type(geometry.dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides, geometry.offset + extra_offset);
+  return tensor;
+}
+
 at::Tensor make_tensor(c10::DeviceIndex device, c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides,
                        size_t bytes) {
-  auto storage = c10::make_intrusive<c10::StorageImpl>(c10::StorageImpl::use_byte_size_t(), static_cast<int64_t>(bytes),
-                                                       allocate(bytes, device), &allocator(), /*resizable=*/true);
-  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
-      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), c10::scalarTypeToTypeMeta(dtype));
+  at::Tensor tensor = tensor_on(new_storage(device, bytes), dtype);
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
   return tensor;
 }
@@ -113,10 +111,7 @@ graph::ValuePtr read(graph::Queue& queue, const at::Tensor& tensor) {
   graph::ValuePtr value =
       apply_bits(queue, tensor,
                  tensor.requires_grad() ? read_remembering(queue, tensor, contents, view) : contents.read(queue, view));
-  if (!contents.is_recomputed && contents.parameter_serial == 0 && is_recomputing() && value->fill() == nullptr) {
-    return hide_origin(queue, value);
-  }
-  return value;
+  return hide_origin_if_recomputing(queue, contents, std::move(value));
 }
 
 void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value, bool guarded) {

@@ -10,7 +10,10 @@ graph::Queue& queue_of(const at::Tensor& tensor);
 Geometry geometry_of(const at::Tensor& tensor);
 inline Contents& contents_of(const at::Tensor& tensor) { return locate(tensor.storage()).contents; }
 
-// Holds nothing yet. `bytes` is the size of its storage.
+// Holds nothing yet.
+c10::Storage new_storage(c10::DeviceIndex device, size_t bytes);
+at::Tensor view_of(c10::Storage storage, const Geometry& geometry, int64_t extra_offset = 0);
+// On a new storage of `bytes`.
 at::Tensor make_tensor(c10::DeviceIndex device, c10::ScalarType dtype, c10::IntArrayRef sizes, c10::IntArrayRef strides,
                        size_t bytes);
 

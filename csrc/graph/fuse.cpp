@@ -1,10 +1,12 @@
 #include "graph/fuse.h"
 
+#include "hlo/ops.h"
 #include "hlo/passes.h"
 
 namespace torch_tpu::graph {
 
-Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& outputs) {
+Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& outputs,
+ const std::vector<std::optional<SlotBits>>& fixed) {
   hlo::Builder builder;
   hlo::Values values(trace.entries().size());
   std::vector<int32_t> inputs;
@@ -22,8 +24,14 @@ Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& out
     for (const int32_t id : trace.operands(node)) {
       arguments.push_back(values[id]);
     }
+    size_t position = node.first_slot;
     for (const hlo::DType dtype : fragment.slot_types) {
+      // A fixed slot's parameter stays unused, and goes with the dead code.
       arguments.push_back(builder.parameter({dtype, {}}));
+      if (const auto bits = fixed.empty() ? std::nullopt : fixed[position++]) {
+        const std::string bytes(reinterpret_cast<const char*>(&*bits), byte_size(dtype));
+        arguments.back() = array_constant(builder, {dtype, {}}, bytes);
+      }
     }
     const hlo::Values results = builder.inline_call(fragment.function, arguments);
     const auto first_check = results.begin() + std::ssize(fragment.result_types);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "graph/trace.h"
 
 namespace torch_tpu::graph {
@@ -12,6 +14,8 @@ struct Fused {
   std::vector<uint32_t> slots;
 };
 
-Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& outputs);
+// `fixed` is empty, or has an element for each slot of the trace: a value for those that are to become constants.
+Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& outputs,
+           const std::vector<std::optional<SlotBits>>& fixed = {});
 
 }  // namespace torch_tpu::graph

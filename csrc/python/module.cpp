@@ -1,16 +1,19 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
+#include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "device/backend.h"
 #include "device/capture.h"
+#include "device/checkpoint.h"
 #include "device/generator.h"
 #include "device/guard.h"
 #include "device/tensor.h"
 #include "dispatch/precision.h"
 #include "dispatch/registry.h"
 #include "graph/counters.h"
+#include "graph/program.h"
 #include "graph/runtime.h"
 #include "pjrt/topology.h"
 
@@ -31,8 +34,15 @@ void register_backend(std::string cpu_plugin, std::string tpu_plugin, std::strin
   dispatch::register_fallback();
 }
 
-void wait_for_launches() {
-  for (int device = 0; Runtime::started() && device < Runtime::get().device_count(); ++device) {
+// Threads that are still busy when the interpreter ends would abort the process.
+void wait_for_threads() {
+  if (!Runtime::started()) {
+    return;
+  }
+  // Autograd's threads release Python objects after backward() has returned. A later backward runs on its caller's.
+  torch::autograd::Engine::get_default_engine().stop();
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  for (int device = 0; device < Runtime::get().device_count(); ++device) {
     graph::Queue& queue = Runtime::get().queue(device);
     const std::scoped_lock lock(queue);
     queue.launcher().finished(queue.launcher().launch_count(), /*wait=*/true);
@@ -55,7 +65,7 @@ void bind_runtime(py::module_& module) {
   module.def("start", [] { Runtime::get(); }, WithoutGil());
   module.def("started", Runtime::started);
   module.def("in_bad_fork", Runtime::in_bad_fork);
-  module.def("wait_for_launches", wait_for_launches, WithoutGil());
+  module.def("wait_for_threads", wait_for_threads, WithoutGil());
   module.def("platform_name", [] { return Runtime::get().client().platform_name(); }, WithoutGil());
   module.def("device_count", [] { return int{device::device_count()}; });
   module.def("device_kind", device_kind, WithoutGil());
@@ -69,21 +79,23 @@ void bind_runtime(py::module_& module) {
   module.def("override_precision", override_precision);
 }
 
-std::optional<std::string> capture_key(const device::Tensors& inputs) {
-  auto key = device::capture_key(inputs);
-  if (!key) {
-    return std::nullopt;
-  }
-  return key->add(static_cast<uint64_t>(dispatch::current_precision()))
+std::string capture_key(const device::GraphInputs& inputs) {
+  return graph::Hash(inputs.key)
+      .add(static_cast<uint64_t>(dispatch::current_precision()))
       .add(static_cast<uint64_t>(c10::get_default_dtype_as_scalartype()))
       .hex();
 }
 
 void bind_capture(py::module_& module) {
-  module.def("capture_key", capture_key, WithoutGil());
+  module.def("hide_origin", device::hide_origin, WithoutGil());
+  module.def("next_random_keys", device::next_random_keys, WithoutGil());
+  py::class_<device::GraphInputs>(module, "GraphInputs")
+      .def_static("of", device::GraphInputs::of, WithoutGil())
+      .def("key", capture_key);
   py::class_<device::Replay>(module, "Replay").def("__call__", &device::Replay::operator(), WithoutGil());
   py::class_<device::Capture>(module, "Capture")
-      .def(py::init<const device::Tensors&>())
+      .def(py::init<const device::GraphInputs&>())
+      .def("draw_count", &device::Capture::draw_count)
       .def("placeholders", &device::Capture::placeholders)
       .def("finish", &device::Capture::finish, WithoutGil())
       .def("stop", &device::Capture::stop);
@@ -92,6 +104,12 @@ void bind_capture(py::module_& module) {
 std::pair<std::string, int> find_chips(const std::string& root) {
   const pjrt::Chips chips = pjrt::find_chips(root);
   return {chips.kind, chips.device_count};
+}
+
+std::string pending_program(c10::DeviceIndex device) {
+  graph::Queue& queue = Runtime::get().queue(device::checked_device(device));
+  const std::scoped_lock lock(queue);
+  return assemble(queue.trace(), queue.trace().live_results()).text;
 }
 
 py::tuple compile_for_target(const std::string& plugin, const std::string& target, const std::string& text,
@@ -114,5 +132,6 @@ PYBIND11_MODULE(_C, module) {
   torch_tpu::bind_runtime(module);
   torch_tpu::bind_capture(module);
   module.def("find_chips", torch_tpu::find_chips);
+  module.def("pending_program", torch_tpu::pending_program, torch_tpu::WithoutGil());
   module.def("compile_for_target", torch_tpu::compile_for_target);
 }

@@ -36,8 +36,7 @@ def register() -> None:
     _autocast_to_bfloat16()
     # Importing Dynamo takes over a second, which only its users should pay.
     after_import("torch._dynamo", lambda: importlib.import_module("torch_tpu.compiler.dynamo").install())
-    # The plugin's threads must be idle before the process's static destructors run.
-    atexit.register(_C.wait_for_launches)
+    atexit.register(_C.wait_for_threads)
 
 
 def _launch_after_optimizer_steps() -> None:

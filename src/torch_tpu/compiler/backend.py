@@ -1,7 +1,6 @@
 """`backend="tpu"`: AOTAutograd's graphs, run through the same kernels and caches as eager code."""
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,57 +9,38 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
 
 from torch_tpu import _C
-from torch_tpu.compiler.dynamo import devices_of
+from torch_tpu.compiler import checkpoints, graphs, random_states
 
 # For each graph. With dynamic shapes, each set of sizes is a capture of its own.
 _MAX_CAPTURES = 256
 
 
-def _tensors(values: Iterable[Any]) -> list[torch.Tensor]:
-    return [value for value in values if isinstance(value, torch.Tensor)]
+def _positions(values: Sequence[Any], kind: type) -> list[int]:
+    return [position for position, value in enumerate(values) if isinstance(value, kind)]
 
 
-def _with_tensors(template: Sequence[Any], tensors: Iterable[torch.Tensor]) -> list[Any]:
-    """`template`, with `tensors` in the places of its own or of the class itself."""
-    remaining = iter(tensors)
-    return [
-        next(remaining) if value is torch.Tensor or isinstance(value, torch.Tensor) else value for value in template
-    ]
-
-
-def _lift_constants(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
-    """Turns the graph's tensor attributes into its last inputs, and returns them."""
-    constants: list[torch.Tensor] = []
-    for node in graph.graph.find_nodes(op="get_attr"):
-        value = functools.reduce(getattr, node.target.split("."), graph)
-        if isinstance(value, torch.Tensor):
-            first_op = next(other for other in graph.graph.nodes if other.op != "placeholder")
-            with graph.graph.inserting_before(first_op):
-                node.replace_all_uses_with(graph.graph.placeholder(f"lifted_{len(constants)}"))
-            graph.graph.erase_node(node)
-            constants.append(value)
-    graph.recompile()
-    return constants
-
-
-def _may_be_captured(graph: torch.fx.GraphModule) -> bool:
-    """A capture runs the graph's Python once, so that must do nothing but call ATen on the device."""
-
-    def is_pure(target: Any) -> bool:
-        if isinstance(target, torch._ops.OpOverload):
-            # The offset that as_strided names is absolute, while placeholders start at 0.
-            return target.namespace in ("aten", "prims") and "as_strided" not in target.name()
-        return not isinstance(target, torch._ops.HigherOrderOperator)
-
-    calls = (node.target for node in graph.graph.nodes if node.op == "call_function")
-    return devices_of(graph) <= {"tpu"} and all(map(is_pure, calls))
+def _replaced(values: Sequence[Any], positions: Sequence[int], replacements: Sequence[Any]) -> list[Any]:
+    result = list(values)
+    for position, replacement in zip(positions, replacements, strict=True):
+        result[position] = replacement
+    return result
 
 
 @dataclass(frozen=True)
 class _Captured:
     replay: _C.Replay
-    # The graph's results, with the class torch.Tensor in the place of each tensor.
+    # The graph's results, with None at the positions of tensors.
     results: list[Any]
+    tensor_positions: list[int]
+    # Only for a graph with checkpointed random ops.
+    draws: random_states.Draws | None
+
+    def __call__(self, inputs: _C.GraphInputs, states: list[torch.Tensor]) -> list[Any]:
+        if self.draws is None:
+            return _replaced(self.results, self.tensor_positions, self.replay(inputs, None))
+        keys, saved = self.draws(states)
+        results = _replaced(self.results, self.tensor_positions, self.replay(inputs, keys))
+        return [saved[value.index] if isinstance(value, random_states.State) else value for value in results]
 
 
 class _Runner:
@@ -70,33 +50,56 @@ class _Runner:
         # On the instance, where the wrappers that Dynamo adds will copy it from.
         self._boxed_call = True
         self.graph = graph
-        self.capturable = _may_be_captured(graph)
-        self.constants = _lift_constants(graph)
+        self.state_positions = random_states.state_inputs(graph.graph)
+        self.constants = graphs.lift_constants(graph)
+        self.takes_generator = random_states.redirect_wrappers(graph.graph)
+        self.capturable = graphs.may_be_captured(graph)
+        graph.recompile()
         self.captures: dict[tuple[Any, ...], _Captured | None] = {}
+        self.captured_shapes: set[tuple[torch.Size, ...]] = set()
 
     def __call__(self, boxed_arguments: list[Any]) -> Any:
         arguments = boxed_arguments + self.constants
         boxed_arguments.clear()
-        tensors = _tensors(arguments)
-        tensor_key = _C.capture_key(tensors) if self.capturable else None
-        captured = None
-        if tensor_key is not None:
-            key = (tensor_key, *(value for value in arguments if not isinstance(value, torch.Tensor)))
-            if key not in self.captures:
-                if len(self.captures) >= _MAX_CAPTURES:
-                    self.captures.clear()
-                self.captures[key] = self._capture(arguments)
-            captured = self.captures.get(key)
-        if captured is None:
-            return self.graph.forward(*arguments)
-        return _with_tensors(captured.results, captured.replay(tensors))
+        if self.capturable:
+            positions = _positions(arguments, torch.Tensor)
+            others = [value for value in arguments if not isinstance(value, torch.Tensor)]
+            if self.state_positions:
+                positions = sorted(set(positions).difference(self.state_positions))
+            if inputs := _C.GraphInputs.of([arguments[position] for position in positions]):
+                key = (inputs.key(), *others)
+                if key not in self.captures:
+                    if len(self.captures) >= _MAX_CAPTURES:
+                        self.captures.clear()
+                        self.captured_shapes.clear()
+                    self.captures[key] = self._capture(arguments, positions, inputs)
+                if captured := self.captures.get(key):
+                    return self._replay(captured, inputs, [arguments[position] for position in self.state_positions])
+        return self._run(arguments, random_states.Generator())
 
-    def _capture(self, arguments: list[Any]) -> _Captured | None:
-        capture = _C.Capture(_tensors(arguments))
+    def _run(self, arguments: list[Any], generator: random_states.Generator | random_states.Script) -> Any:
+        return self.graph.forward(*arguments, *([generator] if self.takes_generator else []))
+
+    def _replay(self, captured: _Captured, inputs: _C.GraphInputs, states: list[torch.Tensor]) -> list[Any]:
+        return captured(inputs, states)
+
+    def _capture(self, arguments: list[Any], positions: list[int], inputs: _C.GraphInputs) -> _Captured | None:
+        # With its offsets compiled in, XLA sees that both passes take the same slices, and shares what they compute.
+        # A second capture for the same shapes shows that offsets or integers move, so they stay run-time inputs.
+        shapes = tuple(arguments[position].shape for position in positions)
+        fix_integers = shapes not in self.captured_shapes
+        self.captured_shapes.add(shapes)
+        device = arguments[positions[0]].device.index
+        states = [random_states.State(index) for index in range(len(self.state_positions))]
+        capture = _C.Capture(inputs)
         try:
-            results = self.graph.forward(*_with_tensors(arguments, capture.placeholders()))
-            template = [torch.Tensor if isinstance(value, torch.Tensor) else value for value in results]
-            return _Captured(capture.finish(_tensors(results)), template)
+            script = random_states.Script(capture.draw_count)
+            stand_ins = _replaced(arguments, positions + self.state_positions, [*capture.placeholders(), *states])
+            results = self._run(stand_ins, script)
+            draws = script.finish(device) if self.takes_generator else None
+            tensors = _positions(results, torch.Tensor)
+            replay = capture.finish([results[position] for position in tensors], fix_integers)
+            return _Captured(replay, _replaced(results, tensors, [None] * len(tensors)), tensors, draws)
         except RuntimeError:
             # It reads a value or falls back. If it is plain wrong, running it op by op raises that again.
             return None
@@ -104,7 +107,25 @@ class _Runner:
             capture.stop()
 
 
+class _ForwardRunner(_Runner):
+    def _replay(self, captured: _Captured, inputs: _C.GraphInputs, states: list[torch.Tensor]) -> list[Any]:
+        # The device knows an eager checkpoint's second run by its gradient mode, which autograd.Function turned off.
+        with torch.enable_grad():
+            return captured(inputs, states)
+
+
+def _compile_backward(graph: torch.fx.GraphModule, example_inputs: Sequence[Any]) -> _Runner:
+    checkpoints.separate_recomputations(graph.graph)
+    return _Runner(graph, example_inputs)
+
+
 def compile_graph(graph: torch.fx.GraphModule, inputs: list[Any], **_inductor_settings: Any) -> Callable[..., Any]:
-    # Writes to inputs stay in the graph, so that their memory can be donated.
-    compiler = aot_autograd(fw_compiler=_Runner, partition_fn=default_partition, keep_inference_input_mutations=True)
+    compiler = aot_autograd(
+        fw_compiler=_ForwardRunner,
+        bw_compiler=_compile_backward,
+        inference_compiler=_Runner,
+        partition_fn=default_partition,
+        # Writes to inputs stay in the graph, so that their memory can be donated.
+        keep_inference_input_mutations=True,
+    )
     return compiler(graph, inputs)

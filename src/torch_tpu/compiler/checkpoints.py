@@ -1,0 +1,60 @@
+"""Activation checkpointing inside a compiled graph: keeping XLA from undoing it."""
+
+from collections.abc import Iterator
+
+import torch
+from torch._functorch.partitioners import must_recompute
+from torch.fx import Node
+
+from torch_tpu import _C
+
+
+def hide_origin(saved: torch.Tensor, gradient: torch.Tensor) -> torch.Tensor:
+    """FX can name a Python function in its code, but not a binding."""
+    return _C.hide_origin(saved, gradient)
+
+
+def _is_tensor(node: Node) -> bool:
+    return isinstance(node.meta.get("val"), torch.Tensor)
+
+
+def _gradients(graph: torch.fx.Graph) -> Iterator[Node]:
+    """The nodes that depend on a gradient which the graph takes in."""
+    found: set[Node] = set()
+    for node in graph.nodes:
+        is_tangent = node.op == "placeholder" and "tangents" in str(node.target)
+        if is_tangent or not found.isdisjoint(node.all_input_nodes):
+            found.add(node)
+            yield node
+
+
+def _region_of(node: Node) -> object:
+    """Which call of `checkpoint` a node repeats, if any. The wrapper of a random op has lost its tags."""
+    if node.target is torch._prims.rng_prims.run_with_rng_state:
+        return next(filter(None, map(_region_of, node.users)), None)
+    return ("region", node.meta.get("ac_graph_id")) if node.op == "call_function" and must_recompute(node) else None
+
+
+def separate_recomputations(backward: torch.fx.Graph) -> None:
+    """Makes each checkpointed region start from copies of its inputs, which wait for the gradient that reaches it."""
+    gradients = list(_gradients(backward))
+    regions: dict[object, list[Node]] = {}
+    for node in backward.nodes:
+        if region := _region_of(node):
+            regions.setdefault(region, []).append(node)
+    for nodes in regions.values():
+        start = nodes[0]
+        still_needed = (
+            node
+            for node in reversed(gradients)
+            if node < start and _is_tensor(node) and any(user > start and user.op != "output" for user in node.users)
+        )
+        gradient = next(still_needed, None)
+        hidden: dict[Node, Node] = {}
+        for node in nodes:
+            for saved in node.all_input_nodes:
+                if saved.op == "placeholder" and _is_tensor(saved) and saved.meta["val"].device.type == "tpu":
+                    if saved not in hidden:
+                        with backward.inserting_before(start):
+                            hidden[saved] = backward.call_function(hide_origin, (saved, gradient or saved))
+                    node.replace_input_with(saved, hidden[saved])

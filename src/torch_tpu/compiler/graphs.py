@@ -1,0 +1,38 @@
+"""Edits and checks of the ATen graphs that AOTAutograd gives us."""
+
+import functools
+from typing import Any
+
+import torch
+
+from torch_tpu.compiler.dynamo import devices_of
+
+
+def add_input(graph: torch.fx.Graph, name: str) -> torch.fx.Node:
+    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
+        return graph.placeholder(name)
+
+
+def lift_constants(graph: torch.fx.GraphModule) -> list[torch.Tensor]:
+    """Turns the graph's tensor attributes into its last inputs, and returns them."""
+    constants: list[torch.Tensor] = []
+    for node in graph.graph.find_nodes(op="get_attr"):
+        value = functools.reduce(getattr, node.target.split("."), graph)
+        if isinstance(value, torch.Tensor):
+            node.replace_all_uses_with(add_input(graph.graph, f"lifted_{len(constants)}"))
+            graph.graph.erase_node(node)
+            constants.append(value)
+    return constants
+
+
+def may_be_captured(graph: torch.fx.GraphModule) -> bool:
+    """A capture runs the graph's Python once, so that must do nothing but call ATen on the device."""
+
+    def is_pure(target: Any) -> bool:
+        if isinstance(target, torch._ops.OpOverload):
+            # The offset that as_strided names is absolute, while placeholders start at 0.
+            return target.namespace in ("aten", "prims") and "as_strided" not in target.name()
+        return not isinstance(target, torch._ops.HigherOrderOperator)
+
+    calls = (node.target for node in graph.graph.nodes if node.op == "call_function")
+    return devices_of(graph) <= {"tpu"} and all(map(is_pure, calls))
