@@ -45,6 +45,39 @@ def test_every_program_compiles(script, tmp_path):
         assert 0 < sum(program.estimated_cycles for program in compiled) < 2**62
 
 
+NESTED_LOOPS = """func.func public @main(%x: tensor<256x256xf32>, %n: tensor<i32>) -> tensor<256x256xf32> {{
+    %zero = stablehlo.constant dense<0> : tensor<i32>
+    %one = stablehlo.constant dense<1> : tensor<i32>
+    %end = {end}
+    %outer:2 = stablehlo.while(%i = %zero, %y = %x) : tensor<i32>, tensor<256x256xf32> cond {{
+        %more = stablehlo.compare LT, %i, %end : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %more : tensor<i1>
+    }} do {{
+        %next_i = stablehlo.add %i, %one : tensor<i32>
+        %inner:2 = stablehlo.while(%j = %zero, %z = %y) : tensor<i32>, tensor<256x256xf32> cond {{
+            %more = stablehlo.compare LT, %j, %next_i : (tensor<i32>, tensor<i32>) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+        }} do {{
+            %next_j = stablehlo.add %j, %one : tensor<i32>
+            %next_z = stablehlo.dot %z, %x : (tensor<256x256xf32>, tensor<256x256xf32>) -> tensor<256x256xf32>
+            stablehlo.return %next_j, %next_z : tensor<i32>, tensor<256x256xf32>
+        }}
+        stablehlo.return %next_i, %inner#1 : tensor<i32>, tensor<256x256xf32>
+    }}
+    return %outer#1 : tensor<256x256xf32>
+}}"""
+
+
+def test_a_loop_counts_once_for_each_trip():
+    def compile_with(end):
+        return compile_for_target(NESTED_LOOPS.format(end=f"stablehlo.{end} : tensor<i32>"), "v6e:2x2")
+
+    short, long = compile_with("constant dense<40>"), compile_with("constant dense<80>")
+    assert short.unpriced == long.unpriced == []
+    assert long.estimated_cycles / short.estimated_cycles == pytest.approx((80 * 81) / (40 * 41), rel=0.05)
+    assert len(compile_with("abs %n").unpriced) == 2
+
+
 def test_a_program_past_the_argument_limit_is_tupled_and_still_donates():
     def compile_with(count):
         rest = "".join(f", %x{index}: tensor<8xf32>" for index in range(1, count))

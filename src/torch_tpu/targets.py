@@ -1,9 +1,10 @@
 """Compiling for a TPU that is not there."""
 
+import functools
 import re
 from dataclasses import dataclass, field
 
-from torch_tpu import _C, _plugins
+from torch_tpu import _C, _cycles, _plugins
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,17 @@ class TargetProgram:
 
     @property
     def estimated_cycles(self) -> int:
-        """Summed over the fusions. A loop's body counts once, and an unpriced fusion counts 2**63 - 1."""
-        return sum(int(cycles) for cycles in re.findall(rb'"estimated_cycles":"(\d+)"', self.optimized_hlo))
+        """Summed over the fusions, with a loop's body once for each trip. It means little if any is `unpriced`."""
+        return self._count.total
+
+    @property
+    def unpriced(self) -> list[str]:
+        """Fusions with no estimate, which count 2**63 - 1, and loops whose trips depend on data, which count once."""
+        return sorted(self._count.unpriced)
+
+    @functools.cached_property
+    def _count(self) -> _cycles.Cycles:
+        return _cycles.count_cycles(self.optimized_hlo)
 
 
 def compile_for_target(text: str, target: str) -> TargetProgram:

@@ -1,8 +1,10 @@
 """The programs that `torch-tpu bench` times. They are plain PyTorch, and run on any device.
 
 Each takes a device and a wrapper, such as `torch.compile`, and returns a function that runs a step and reads it.
+This file imports nothing of the package, so that other backends' environments can load it.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -46,12 +48,15 @@ def training(model: nn.Module, batch: Sequence[Tensor], loss_of: Callable[..., T
         loss = loss_of(forward, *(tensor.to(parameters[0].device) for tensor in batch))
         loss.backward()
         optimizer.step()
-        return loss.item()
+        result = loss.item()
+        # Waits for the update too.
+        parameters[-1].detach().cpu()
+        return result
 
     return step
 
 
-def _classification_loss(model: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
+def classification_loss(model: Callable[[Tensor], Tensor], inputs: Tensor, labels: Tensor) -> Tensor:
     return F.cross_entropy(model(inputs).flatten(0, -2), labels.flatten())
 
 
@@ -60,19 +65,56 @@ def _encoder(width: int, tokens: tuple[int, int]) -> Workload:
         layers = (nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0, batch_first=True) for _ in range(4))
         model = nn.Sequential(nn.Embedding(512, width), *layers, nn.Linear(width, 512))
         batch = [torch.randint(512, tokens) for _ in range(2)]
-        return training(model.to(device), batch, _classification_loss, wrap)
+        return training(model.to(device), batch, classification_loss, wrap)
+
+    return workload
+
+
+class _DecoderLayer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width), nn.Unflatten(-1, (3, 4, -1)))
+        self.merge = nn.Linear(width, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = self.project(x).permute(2, 0, 3, 1, 4)
+        x = x + self.merge(F.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2).flatten(2))
+        return torch.add(x, self.mlp(x))
+
+
+class _Decoder(nn.Module):
+    def __init__(self, width: int, length: int, layers: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(512, width)
+        self.positions = nn.Parameter(torch.randn(length, width))
+        stack = (_DecoderLayer(width) for _ in range(layers))
+        self.body = nn.Sequential(*stack, nn.LayerNorm(width), nn.Linear(width, 512, bias=False))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        logits: Tensor = self.body(self.words(ids) + self.positions)
+        return logits
+
+
+def gpt(width: int, tokens: tuple[int, int], layers: int = 4) -> Workload:
+    def workload(device: torch.device, wrap: Wrapper) -> Step:
+        model = _Decoder(width, tokens[1], layers)
+        batch = [torch.randint(512, tokens) for _ in range(2)]
+        return training(model.to(device), batch, classification_loss, wrap)
 
     return workload
 
 
 def convnet(device: torch.device, wrap: Wrapper) -> Step:
-    stages = (
-        nn.Sequential(nn.Conv2d(inputs, outputs, 3, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
-        for inputs, outputs in [(3, 32), (32, 64), (64, 128), (128, 256)]
-    )
-    model = nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(256, 10))
-    batch = torch.randn(32, 3, 64, 64), torch.randint(10, (32,))
-    return training(model.to(device), batch, _classification_loss, wrap)
+    model = nn.Sequential()
+    for inputs, outputs in itertools.pairwise([3, 32, 32, 64, 64, 128, 128]):
+        stride = 2 if outputs == 2 * inputs else 1
+        model.extend([nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()])
+    model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 10)])
+    batch = torch.randn(32, 3, 32, 32), torch.randint(10, (32,))
+    return training(model.to(device), batch, classification_loss, wrap)
 
 
 BUILT_IN: dict[str, Workload] = {
@@ -80,5 +122,7 @@ BUILT_IN: dict[str, Workload] = {
     "pointwise": pointwise,
     "small_transformer": _encoder(64, (4, 32)),
     "transformer": _encoder(256, (8, 128)),
+    "small_gpt": gpt(64, (4, 32)),
+    "gpt": gpt(256, (8, 128)),
     "convnet": convnet,
 }

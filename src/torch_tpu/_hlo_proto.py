@@ -1,0 +1,103 @@
+"""Reads as much of XLA's HloModuleProto as counting cycles needs. The field numbers are those of hlo.proto."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+_VARINT, _BYTES = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+# A literal's preds, s32s, s64s, u32s and u64s.
+_INTEGER_LISTS = (2, 4, 5, 6, 7)
+_MAX_SCALAR_BYTES = 256
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    value = shift = 0
+    while data[position] & 0x80:
+        value |= (data[position] & 0x7F) << shift
+        shift += 7
+        position += 1
+    value |= data[position] << shift
+    return value - (value >> 63 << 64), position + 1
+
+
+class Message:
+    def __init__(self, data: bytes) -> None:
+        self.fields: defaultdict[int, list[Any]] = defaultdict(list)
+        position = 0
+        while position < len(data):
+            tag, position = _varint(data, position)
+            if (kind := tag & 7) in _FIXED_SIZES:
+                position += _FIXED_SIZES[kind]
+                continue
+            value, position = _varint(data, position)
+            self.fields[tag >> 3].append(value if kind == _VARINT else data[position : position + value])
+            position += value if kind == _BYTES else 0
+
+    def integer(self, number: int) -> int:
+        return int(next(iter(self.fields[number]), 0))
+
+    def data(self, number: int) -> bytes:
+        return b"".join(self.fields[number])
+
+    def integers(self, number: int) -> list[int]:
+        packed, position, values = self.data(number), 0, []
+        while position < len(packed):
+            value, position = _varint(packed, position)
+            values.append(value)
+        return values
+
+
+@dataclass(frozen=True)
+class Instruction:
+    id: int
+    name: str
+    opcode: str
+    operands: list[int]
+    called: list[int]
+    cycles: int
+    # A parameter's number, a tuple's index, a comparison's direction, or a constant that is one integer.
+    detail: int | str | None
+
+
+@dataclass(frozen=True)
+class Computation:
+    # Operands come before their users.
+    instructions: list[Instruction]
+    root: int
+
+
+def _detail(opcode: str, instruction: Message) -> int | str | None:
+    if opcode == "constant":
+        literal = Message(instruction.data(8) if len(instruction.data(8)) < _MAX_SCALAR_BYTES else b"")
+        values = [value for number in _INTEGER_LISTS for value in literal.integers(number)]
+        return values[0] if len(values) == 1 else None
+    if opcode == "compare":
+        return instruction.data(63).decode()
+    return instruction.integer(9 if opcode == "parameter" else 13)
+
+
+def _instruction(data: bytes) -> Instruction:
+    message = Message(data)
+    opcode = message.data(2).decode()
+    price = re.search(rb'"estimated_cycles":"(\d+)"', data)
+    return Instruction(
+        id=message.integer(35),
+        name=message.data(1).decode(),
+        opcode=opcode,
+        operands=message.integers(36),
+        called=message.integers(38),
+        cycles=int(price[1]) if price else 0,
+        detail=_detail(opcode, message),
+    )
+
+
+def parse(module_with_config: bytes) -> tuple[dict[int, Computation], int]:
+    """The computations by id, and the id of the entry."""
+    module = Message(Message(module_with_config).data(1))
+    computations = {
+        message.integer(5): Computation([_instruction(data) for data in message.fields[2]], message.integer(6))
+        for message in map(Message, module.fields[3])
+    }
+    return computations, module.integer(6)
