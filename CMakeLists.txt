@@ -38,7 +38,7 @@ function(folder_sources variable)
 endfunction()
 
 # The layers that know nothing of PyTorch.
-folder_sources(CORE_SOURCES pjrt hlo graph)
+folder_sources(CORE_SOURCES pjrt hlo shapes graph)
 add_library(core OBJECT ${CORE_SOURCES})
 target_include_directories(core PUBLIC csrc)
 target_include_directories(core SYSTEM PUBLIC ${PJRT_ROOT}/include)

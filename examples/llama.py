@@ -16,7 +16,7 @@ CACHE_STEP = 128
 def generate(model: Any, prompt: torch.Tensor, count: int, temperature: float) -> Iterator[int]:
     """Yields `count` tokens.
 
-    `model.generate` works too, but its tensors grow with every token, and each new shape is compiled anew.
+    `model.generate` works too. This loop has a cache of one size, so it compiles only twice.
     """
     cache = StaticCache(model.config, max_cache_len=-(-(prompt.shape[1] + count) // CACHE_STEP) * CACHE_STEP)
     ids, seen = prompt, 0

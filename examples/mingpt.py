@@ -42,7 +42,7 @@ class GPT(nn.Module):
         nn.init.normal_(self.characters.weight, std=0.02)
 
     def forward(self, ids: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.body(self.characters(ids) + self.positions))
+        logits: Tensor = self.head(self.body(self.characters(ids) + self.positions[: ids.shape[1]]))
         return logits
 
 

@@ -11,7 +11,7 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 
 from tests.support import build_native  # noqa: E402
-from torch_tpu import _plugins  # noqa: E402
+from torch_tpu import _C, _plugins  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -24,10 +24,11 @@ def faulty_plugin(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def fresh_device():
-    """Leaves no pending work or error to the next test, and fails the one that did."""
+    """Leaves no pending work, error or changing size to the next test, and fails the one that did."""
     torch.manual_seed(0)
     torch.tpu.reset_stats()
     yield
     if torch.tpu.is_initialized():
         for index in range(torch.tpu.device_count()):
             torch.tpu.synchronize(index)
+        _C.forget_sizes()

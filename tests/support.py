@@ -1,5 +1,6 @@
 """What several test files share."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from torch_tpu import _plugins
+from torch_tpu import _C, _plugins
 
 ROOT = Path(__file__).parent.parent
 
@@ -37,6 +38,16 @@ def script_result(code, **environment):
 def count(name):
     """A counter of torch.tpu.stats(), since the test began or last reset them."""
     return torch.tpu.stats()[name]
+
+
+@contextlib.contextmanager
+def bucketing(setting):
+    """Programs launched inside run as under that value of TORCH_TPU_BUCKETING."""
+    previous = _C.exchange_bucketing(["1", "0", "always"].index(setting))
+    try:
+        yield
+    finally:
+        _C.exchange_bucketing(previous)
 
 
 def assert_matches_cpu(program, **tolerances):

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support import script_result
 
 COMPUTE = """
-    values = [(torch.ones(size).to("tpu") * 3).sum().item() for size in (2, 3, 4)]
-    assert values == [6, 9, 12]
+    values = [(torch.ones([2] * rank).to("tpu") * 3).sum().item() for rank in (1, 2, 3)]
+    assert values == [6, 12, 24]
     result = [torch.tpu.stats()["compiles"], torch.tpu.stats()["disk_hits"]]
 """
 ALL_COMPILED, ALL_LOADED = [3, 0], [0, 3]

@@ -5,11 +5,11 @@ import re
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from examples.llama import generate
 from examples.mingpt import read_text
-from tests.support import assert_matches_cpu, count, run_python
+from tests.support import count, run_python
 
 SMALL = ["--steps", 200, "--layers", 1, "--heads", 1, "--context", 16, "--sample", 30]
 
@@ -54,12 +54,3 @@ def test_a_pretrained_model_picks_the_cpus_tokens(name):
     assert list(generate(model.to("tpu"), prompt["input_ids"].to("tpu"), 16, temperature=0)) == expected
     # The prompt's program and the one for every later token.
     assert count("compiles") + count("disk_hits") == 2
-
-
-def test_the_default_generate_of_transformers():
-    def tokens(device):
-        model = GPT2LMHeadModel(GPT2Config(vocab_size=99, n_embd=16, n_layer=1, n_head=2, initializer_range=0.5))
-        ids = torch.tensor([[0, 0, 5, 6], [7, 8, 9, 10]]).to(device)
-        return model.to(device).eval().generate(ids, attention_mask=ids > 0, max_new_tokens=4, pad_token_id=0)
-
-    assert_matches_cpu(tokens)

@@ -1,10 +1,10 @@
-"""A folder of csrc includes only the folders before it, and the first three know nothing of PyTorch."""
+"""A folder of csrc includes only the folders before it, and the first four know nothing of PyTorch."""
 
 import re
 
 from tests.support import ROOT
 
-LAYERS = ["pjrt", "hlo", "graph", "device", "ops", "dispatch", "host_ops", "python"]
+LAYERS = ["pjrt", "hlo", "shapes", "graph", "device", "ops", "dispatch", "host_ops", "python"]
 
 
 def test_includes_point_downwards():
@@ -13,4 +13,4 @@ def test_includes_point_downwards():
         for file in (ROOT / "csrc" / layer).iterdir():
             text = file.read_text()
             assert set(re.findall(r'#include "(\w+)/', text)) <= set(LAYERS[: level + 1]), file
-            assert level > 2 or not re.search(r"#include <(ATen|c10|torch)/", text), file
+            assert level > 3 or not re.search(r"#include <(ATen|c10|torch)/", text), file

@@ -81,6 +81,7 @@ void Contents::take_from(graph::Queue& queue, Contents& other) {
   }
   other.pieces_.clear();
   parameter_serial = other.parameter_serial;
+  is_module_parameter = other.is_module_parameter;
 }
 
 Piece& Contents::upload(graph::Queue& queue, const Geometry& view) {

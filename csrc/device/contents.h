@@ -30,6 +30,7 @@ class Contents {
 
   // Set once an op has read this storage as a parameter; it then tells storages apart.
   uint64_t parameter_serial = 0;
+  bool is_module_parameter = false;
   // Made while a checkpointed function ran for the second time.
   bool is_recomputed = false;
 

@@ -10,6 +10,7 @@ namespace torch_tpu::device {
 namespace {
 
 thread_local bool in_optimizer_step = false;
+bool (*is_module_parameter)(const at::TensorBase&) = nullptr;
 
 // Each bit is its own inverse, so this serves reads and writes.
 graph::ValuePtr apply_bits(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value) {
@@ -129,6 +130,8 @@ graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op) {
   if (contents.parameter_serial == 0) {
     static std::atomic<uint64_t> last_serial = 0;
     contents.parameter_serial = ++last_serial;
+    contents.is_module_parameter =
+        is_module_parameter != nullptr && is_module_parameter(tensor.is_view() ? tensor._base() : tensor);
     for (const Piece& piece : contents.pieces()) {
       // Modules initialise their parameters in place, unlike an input that merely requires a gradient.
       use.ends_initialisation |= piece.value && piece.value->is_pending() && tensor._version() > 0;
@@ -138,9 +141,14 @@ graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op) {
       }
     }
   }
+  if (contents.is_module_parameter && contents.pieces().size() == 1 && contents.pieces()[0].value) {
+    contents.pieces()[0].value->is_parameter = true;
+  }
   use.identity = graph::Hash().add(op).add(contents.parameter_serial).add(tensor.storage_offset()).word() | 1;
   return use;
 }
+
+void set_module_parameter_test(bool (*test)(const at::TensorBase&)) { is_module_parameter = test; }
 
 void begin_optimizer_step() { in_optimizer_step = true; }
 

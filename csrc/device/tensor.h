@@ -23,6 +23,9 @@ void write(graph::Queue& queue, const at::Tensor& tensor, graph::ValuePtr value,
 // `op` stands for the op that is about to read `tensor`.
 graph::ParameterUse parameter_use(const at::Tensor& tensor, uint64_t op);
 
+// Only Python knows a torch.nn.Parameter from another tensor that requires a gradient. `test` runs without the GIL.
+void set_module_parameter_test(bool (*test)(const at::TensorBase&));
+
 // Fills made on this thread in between are an optimizer's state.
 void begin_optimizer_step();
 // Launches what every device has pending.

@@ -1,157 +1,118 @@
 #include "graph/compiler.h"
 
 #include <algorithm>
-#include <chrono>
-#include <fstream>
 
+#include "graph/bucketing.h"
 #include "graph/counters.h"
-#include "hlo/printer.h"
-#include "pjrt/compile_options.h"
 
 namespace torch_tpu::graph {
 namespace {
 
-// Each loaded executable maps memory, and a process may hold only so many mappings.
-constexpr size_t kMaxPrograms = 512;
+constexpr size_t kMaxTraces = 512;
 constexpr size_t kMaxVariants = 8;
-
-// The CPU plugin emits code for this very processor.
-void add_processor(Hash& hash) {
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line) && !line.empty();) {
-    if (line.starts_with("model name") || line.starts_with("flags") || line.starts_with("Features") ||
-        line.starts_with("CPU part")) {
-      hash.add(line);
-    }
-  }
-}
-
-Hash environment_of(const pjrt::Client& client) {
-  Hash hash;
-  hash.add(client.platform_name()).add(client.platform_version()).add(client.device_kind(client.devices().at(0)));
-  // Builds of a plugin can report one version, so its size counts too.
-  std::error_code error;
-  hash.add(std::filesystem::file_size(client.plugin().path(), error));
-  hash.add(client.plugin().api().pjrt_api_version.minor_version);
-  for (const auto& [name, value] : client.plugin().attributes()) {
-    hash.add(name);
-    if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) {
-      hash.add(*list);
-    } else if (const auto* number = std::get_if<int64_t>(&value)) {
-      hash.add(*number);
-    } else if (const auto* text = std::get_if<std::string>(&value)) {
-      hash.add(*text);
-    }
-  }
-  for (const char* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS"}) {
-    const char* value = std::getenv(variable);
-    hash.add(value != nullptr ? value : "");
-  }
-  if (client.platform_name() == "cpu") {
-    add_processor(hash);
-  }
-  return hash;
-}
-
-std::shared_ptr<const Compiled> measured(pjrt::LoadedExecutable executable) {
-  pjrt::MemoryNeeds memory;
-  try {
-    memory = executable.unloaded().memory_needs();
-  } catch (const pjrt::Error& error) {
-    if (error.code() != PJRT_Error_Code_UNIMPLEMENTED) {
-      throw;
-    }
-  }
-  return std::make_shared<Compiled>(std::move(executable), memory);
-}
+constexpr size_t kMaxHistories = 512;
 
 }  // namespace
 
 Compiler::Compiler(const pjrt::Client& client, const Settings& settings)
-    : client_(client),
-      settings_(settings),
-      environment_(environment_of(client)),
-      disk_(settings.cache_dir),
-      by_trace_(kMaxPrograms),
-      by_program_(kMaxPrograms) {}
+    : bucketing_(settings.bucketing),
+      executables_(client, settings),
+      by_trace_(kMaxTraces),
+      histories_(kMaxHistories) {}
 
-std::shared_ptr<const Launchable> Compiler::find(const Trace& trace, const std::vector<int32_t>& outputs) {
-  const auto variants = by_trace_.find_or_make(trace.key(), [] { return std::make_shared<Variants>(); });
+std::shared_ptr<const Launchable> Compiler::find(const Trace& trace, const std::vector<int32_t>& outputs, Sizes sizes) {
+  const Bucketing bucketing = sizes == Sizes::kTrue ? Bucketing::kOff : bucketing_.load();
+  const auto variants = by_trace_.find_or_make(Hash(trace.key()).add(era_ << 8 | static_cast<uint64_t>(bucketing)),
+                                               [] { return std::make_shared<Variants>(); });
   // Held while compiling, so that devices which run the same trace compile it once.
   const std::scoped_lock lock(variants->mutex);
   auto& items = variants->items;
-  const auto covering = std::ranges::find_if(
+  std::erase_if(items, [](const auto& item) { return item->sighting && item->sighting->is_outdated(); });
+  auto covering = std::ranges::find_if(
       items, [&](const auto& item) { return std::ranges::includes(item->binding.outputs, outputs); });
-  if (covering != items.end()) {
-    return *covering;
-  }
-  auto launchable = prepare(assemble(trace, outputs));
-  if (items.size() == kMaxVariants) {
-    items.erase(items.begin());
-  }
-  items.push_back(launchable);
-  return launchable;
-}
-
-std::shared_ptr<const Launchable> Compiler::prepare(Program program) {
-  Hash key = environment_;
-  key.add(pjrt::compile_options(client_.platform_name(), program.binding.arguments.size())).add(program.text);
-  auto compiled = by_program_.find_or_make(key, [&] { return load_or_compile(key, program); });
-  return std::make_shared<Launchable>(std::move(program.binding), std::move(compiled));
-}
-
-std::shared_ptr<const Compiled> Compiler::load_or_compile(const Hash& key, const Program& program) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto debug = [&](const std::string& event) {
-    if (settings_.debug) {
-      const auto elapsed =
-          std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
-      tell_user(key.hex() + " after " + std::to_string(elapsed.count()) + " ms: " + event);
+  if (covering == items.end()) {
+    const auto plan = bucketing == Bucketing::kOn    ? &Compiler::with_changing_sizes_padded
+                      : bucketing == Bucketing::kOff ? &Compiler::with_true_sizes
+                                                     : &Compiler::with_all_sizes_padded;
+    auto launchable = std::make_shared<Launchable>((this->*plan)(trace, assemble(trace, outputs)));
+    if (items.size() == kMaxVariants) {
+      items.erase(items.begin());
     }
-  };
-  dump(key, program.text);
-  if (const auto stored = disk_.load(key)) {
+    covering = items.insert(items.end(), std::move(launchable));
+  }
+  if (const auto& sighting = (*covering)->sighting) {
+    sighting->count_launch();
+  }
+  return *covering;
+}
+
+Launchable Compiler::prepare(Program program) {
+  auto compiled = executables_.get(program);
+  return {.binding = std::move(program.binding), .compiled = std::move(compiled)};
+}
+
+Launchable Compiler::with_true_sizes(const Trace& trace, Program program) {
+  return prepare(taking_stored_inputs(trace, std::move(program)));
+}
+
+Launchable Compiler::with_changing_sizes_padded(const Trace& trace, Program program) {
+  const shapes::Outline outline = outline_of(trace, program);
+  const Hash structure = Hash().add("sizes that change").add(era_.load()).add(outline.structure);
+  const auto history =
+      histories_.find_or_make(structure, [&] { return std::make_shared<SizeHistory>(executables_.disk(), structure); });
+  std::optional<shapes::Form> form = history->known_form(outline, padded_input_sizes(trace, program, outline));
+  if (!form) {
+    form = stored_form(trace, program, outline, *history);
+  }
+  if (!form) {
+    form = history->widened_form(outline);
+  }
+  if (!form->is_static()) {
+    Bucketed bucketed = bucket(trace, program, outline, *form, shapes::Layouts::Fit::kBuckets);
     try {
-      auto compiled = measured(client_.load(*stored));
-      ++counters().disk_hits;
-      debug("loaded " + *program.binding.description);
-      return compiled;
+      if (bucketed.program || !bucketed.cuts.empty()) {
+        Launchable launchable = bucketed.program ? prepare(std::move(*bucketed.program))
+                                                 : Launchable{.binding = program.binding, .cuts = bucketed.cuts};
+        launchable.sighting = history->remember(std::move(*form), outline);
+        return launchable;
+      }
+      counters().count_unbucketed(bucketed.reason);
     } catch (const pjrt::Error& error) {
-      debug(std::string("cannot load the cached executable: ") + error.what());
+      counters().count_unbucketed(error.out_of_memory() ? kDoesNotFit : "the compiler refuses the padded program");
     }
   }
-  auto compiled = measured(client_.compile(program.text, program.binding.arguments.size()));
-  ++counters().compiles;
-  debug("compiled " + *program.binding.description);
-  try {
-    if (disk_.enabled()) {
-      disk_.store(key, compiled->executable.unloaded().serialize());
+  history->remember(shapes::Form(outline), outline);
+  return with_true_sizes(trace, std::move(program));
+}
+
+// What an earlier process learned is used only where it saves a compile, so that fixed shapes pay nothing for it.
+std::optional<shapes::Form> Compiler::stored_form(const Trace& trace, const Program& program,
+                                                  const shapes::Outline& outline, const SizeHistory& history) {
+  std::vector<shapes::Form> forms = history.stored_forms(outline);
+  if (!forms.empty() && executables_.is_on_disk(taking_stored_inputs(trace, program))) {
+    return shapes::Form(outline);
+  }
+  for (shapes::Form& form : forms) {
+    const Bucketed bucketed = bucket(trace, program, outline, form, shapes::Layouts::Fit::kBuckets);
+    if (bucketed.program ? executables_.is_on_disk(*bucketed.program) : !bucketed.cuts.empty()) {
+      return std::move(form);
     }
-  } catch (const pjrt::Error& error) {
-    debug(std::string("cannot cache the executable: ") + error.what());
   }
-  return compiled;
+  return std::nullopt;
 }
 
-void Compiler::dump(const Hash& key, const std::string& text) const {
-  if (settings_.dump_dir.empty()) {
-    return;
+Launchable Compiler::with_all_sizes_padded(const Trace& trace, Program program) {
+  const shapes::Outline outline = outline_of(trace, program);
+  shapes::Form form = shapes::Form::with_all_sizes(program.function, outline, slot_arrays_of(program));
+  while (!form.is_static()) {
+    Bucketed bucketed = bucket(trace, program, outline, form, shapes::Layouts::Fit::kSnug);
+    if (bucketed.program) {
+      return prepare(std::move(*bucketed.program));
+    }
+    counters().count_unbucketed(bucketed.reason);
+    form = form.narrowed(bucketed.refused_symbols, form.values(outline));
   }
-  std::error_code error;
-  std::filesystem::create_directories(settings_.dump_dir, error);
-  const std::filesystem::path file = settings_.dump_dir / (key.hex() + ".mlir");
-  if (!(std::ofstream(file) << text << std::flush)) {
-    tell_user("cannot write " + file.string());
-  }
-}
-
-std::optional<Failure> Compiler::try_alone(const Fragment& fragment) const {
-  try {
-    client_.compile(hlo::print(fragment.function), fragment.function.body.parameters.size());
-    return std::nullopt;
-  } catch (const pjrt::Error& error) {
-    return Failure::from(error, "compiling " + fragment.name + " failed");
-  }
+  return with_true_sizes(trace, std::move(program));
 }
 
 }  // namespace torch_tpu::graph

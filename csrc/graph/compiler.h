@@ -1,51 +1,57 @@
 #pragma once
 
-#include "graph/disk_cache.h"
-#include "graph/program.h"
-#include "graph/settings.h"
-#include "pjrt/client.h"
+#include "graph/executables.h"
+#include "graph/size_history.h"
 
 namespace torch_tpu::graph {
 
-struct Compiled {
-  pjrt::LoadedExecutable executable;
-  pjrt::MemoryNeeds memory;
-};
-
-// A program that is ready to launch.
+// How to run a trace.
 struct Launchable {
   Binding binding;
+  // Null if there are cuts.
   std::shared_ptr<const Compiled> compiled;
+  // Positions of nodes, ascending. The parts between them are programs of their own.
+  std::vector<size_t> cuts;
+  // Set if this depends on which sizes have been changing.
+  std::optional<SizeHistory::Sighting> sighting;
 };
 
-// Finds executables: by the trace key, then by the program key in memory and on disk, and last by compiling.
+// Finds how to run a trace: by the trace key, or else by assembling its program and bucketing the sizes that change.
 class Compiler {
  public:
+  enum class Sizes : uint8_t { kBucketed, kTrue };
+
   Compiler(const pjrt::Client& client, const Settings& settings);
 
   // Its outputs include `outputs`.
-  std::shared_ptr<const Launchable> find(const Trace& trace, const std::vector<int32_t>& outputs);
-  std::shared_ptr<const Launchable> prepare(Program program);
-  // Compiles one op alone, to learn whether it is what the compiler refuses.
-  std::optional<Failure> try_alone(const Fragment& fragment) const;
+  std::shared_ptr<const Launchable> find(const Trace& trace, const std::vector<int32_t>& outputs,
+                                         Sizes sizes = Sizes::kBucketed);
+  // As it is.
+  Launchable prepare(Program program);
+  Executables& executables() { return executables_; }
+  // For tests that compare padded programs with static ones. Returns what it replaces.
+  Bucketing exchange_bucketing(Bucketing bucketing) { return bucketing_.exchange(bucketing); }
+  // For tests, which must not depend on the sizes that earlier ones had.
+  void forget_sizes() { ++era_; }
 
  private:
-  // The executables of one trace key, which differ in their outputs.
+  // The launchables of one trace key, which differ in their outputs.
   struct Variants {
     std::mutex mutex;
     std::vector<std::shared_ptr<const Launchable>> items;
   };
 
-  std::shared_ptr<const Compiled> load_or_compile(const Hash& key, const Program& program);
-  void dump(const Hash& key, const std::string& text) const;
+  Launchable with_changing_sizes_padded(const Trace& trace, Program program);
+  Launchable with_true_sizes(const Trace& trace, Program program);
+  Launchable with_all_sizes_padded(const Trace& trace, Program program);
+  std::optional<shapes::Form> stored_form(const Trace& trace, const Program& program, const shapes::Outline& outline,
+                                          const SizeHistory& history);
 
-  const pjrt::Client& client_;
-  const Settings& settings_;
-  // Everything besides the text that an executable depends on.
-  Hash environment_;
-  DiskCache disk_;
+  std::atomic<Bucketing> bucketing_;
+  std::atomic<uint64_t> era_ = 0;
+  Executables executables_;
   BoundedCache<Variants> by_trace_;
-  BoundedCache<const Compiled> by_program_;
+  BoundedCache<SizeHistory> histories_;
 };
 
 }  // namespace torch_tpu::graph

@@ -6,6 +6,8 @@ std::map<std::string, std::atomic<int64_t>*> Counters::by_name() {
   return {{"compiles", &compiles},
           {"disk_hits", &disk_hits},
           {"launches", &launches},
+          {"bucketed_launches", &bucketed_launches},
+          {"repaddings", &repaddings},
           {"donations", &donations},
           {"downloads", &downloads},
           {"bytes_to_host", &bytes_to_host},
@@ -23,6 +25,16 @@ std::map<std::string, int64_t> Counters::fallbacks() {
   return fallbacks_;
 }
 
+void Counters::count_unbucketed(const std::string& reason) {
+  const std::scoped_lock lock(mutex_);
+  ++unbucketed_[reason];
+}
+
+std::map<std::string, int64_t> Counters::unbucketed() {
+  const std::scoped_lock lock(mutex_);
+  return unbucketed_;
+}
+
 std::map<std::string, int64_t> Counters::totals() {
   std::map<std::string, int64_t> totals;
   for (const auto& [name, counter] : by_name()) {
@@ -37,6 +49,7 @@ void Counters::reset() {
   }
   const std::scoped_lock lock(mutex_);
   fallbacks_.clear();
+  unbucketed_.clear();
 }
 
 Counters& counters() {

@@ -14,6 +14,8 @@ class Counters {
   std::atomic<int64_t> compiles = 0;
   std::atomic<int64_t> disk_hits = 0;
   std::atomic<int64_t> launches = 0;
+  std::atomic<int64_t> bucketed_launches = 0;
+  std::atomic<int64_t> repaddings = 0;
   std::atomic<int64_t> donations = 0;
   std::atomic<int64_t> downloads = 0;
   std::atomic<int64_t> bytes_to_host = 0;
@@ -22,6 +24,9 @@ class Counters {
 
   void count_fallback(const std::string& op);
   std::map<std::string, int64_t> fallbacks();
+  // A program whose sizes change, and which is compiled for its true ones all the same.
+  void count_unbucketed(const std::string& reason);
+  std::map<std::string, int64_t> unbucketed();
   std::map<std::string, int64_t> totals();
   void reset();
 
@@ -30,6 +35,7 @@ class Counters {
 
   std::mutex mutex_;
   std::map<std::string, int64_t> fallbacks_;
+  std::map<std::string, int64_t> unbucketed_;
 };
 
 Counters& counters();

@@ -85,6 +85,8 @@ DiskCache::DiskCache(fs::path folder, uintmax_t capacity_bytes) : capacity_(capa
 
 fs::path DiskCache::file_of(const Hash& key) const { return folder_ / key.hex().append(kExtension); }
 
+bool DiskCache::contains(const Hash& key) const { return enabled() && access(file_of(key).c_str(), R_OK) == 0; }
+
 std::optional<std::string> DiskCache::load(const Hash& key) const {
   if (!enabled()) {
     return std::nullopt;

@@ -8,7 +8,8 @@
 
 namespace torch_tpu::graph {
 
-// Serialized executables, one file each, shared between processes. Any trouble with the folder is a miss.
+// Serialized executables and notes on which sizes change, one file each, shared between processes. Any trouble with the
+// folder is a miss.
 class DiskCache {
  public:
   static constexpr uintmax_t kDefaultCapacity = uintmax_t{4} << 30;
@@ -17,6 +18,8 @@ class DiskCache {
   explicit DiskCache(std::filesystem::path folder, uintmax_t capacity_bytes = kDefaultCapacity);
 
   bool enabled() const { return !folder_.empty(); }
+  // Without checking the entry.
+  bool contains(const Hash& key) const;
   std::optional<std::string> load(const Hash& key) const;
   void store(const Hash& key, std::string_view payload);
 

@@ -30,6 +30,12 @@ void add_region(Hash& hash, const hlo::Function& function, const hlo::Region& re
 
 }  // namespace
 
+Hash hash_of(const hlo::Function& function) {
+  Hash hash;
+  add_region(hash, function, function.body);
+  return hash;
+}
+
 FragmentPtr make_fragment(std::string name, hlo::Function function, size_t operand_count,
                           std::vector<int32_t> check_codes, size_t op_count) {
   auto fragment = std::make_shared<Fragment>();
@@ -41,7 +47,7 @@ FragmentPtr make_fragment(std::string name, hlo::Function function, size_t opera
     fragment->result_types.push_back(std::make_shared<hlo::Type>(function.types[body.results[i]]));
   }
   // Of the function itself, so that the trace key cannot miss anything that the program depends on.
-  add_region(fragment->hash.add(operand_count), function, body);
+  fragment->hash = hash_of(function).add(operand_count);
   for (const int32_t code : check_codes) {
     fragment->hash.add(code);
   }

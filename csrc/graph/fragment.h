@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -12,6 +13,9 @@ using TypePtr = std::shared_ptr<const hlo::Type>;
 
 // A slot is a number that reaches a program at run time. Slots travel in one array for each of these types.
 inline constexpr std::array kSlotTypes = {hlo::DType::kF32, hlo::DType::kS32, hlo::DType::kF64, hlo::DType::kS64};
+inline int32_t slot_array(hlo::DType dtype) {
+  return static_cast<int32_t>(std::ranges::find(kSlotTypes, dtype) - kSlotTypes.begin());
+}
 // A slot's bytes, in the low end.
 using SlotBits = uint64_t;
 
@@ -31,6 +35,8 @@ struct Fragment {
 };
 
 using FragmentPtr = std::shared_ptr<const Fragment>;
+
+Hash hash_of(const hlo::Function& function);
 
 FragmentPtr make_fragment(std::string name, hlo::Function function, size_t operand_count,
                           std::vector<int32_t> check_codes = {}, size_t op_count = 1);

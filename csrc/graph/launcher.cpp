@@ -9,6 +9,8 @@ namespace {
 
 // Enough for the host to record the next step while one runs, without piling up results in memory.
 constexpr size_t kMaxInFlight = 3;
+// Keeping more would slow down the uploads of programs whose shapes never change.
+constexpr int64_t kMaxHostCopy = 1 << 20;
 
 // In the order of hlo::DType.
 constexpr std::array kBufferTypes = {
@@ -66,41 +68,68 @@ void Launcher::claim_memory(int64_t bytes) {
   peak_bytes_ = std::max<int64_t>(peak_bytes_, in_use + bytes);
 }
 
-AllocationPtr Launcher::upload(const void* data, const hlo::Type& type) {
-  claim_memory(type.bytes());
-  counters().bytes_to_device += type.bytes();
-  return std::make_shared<Allocation>(client_.upload(data, buffer_type(type.dtype), type.dims, device_), type.bytes(),
-                                      bytes_in_use_);
+AllocationPtr Launcher::allocate(pjrt::Buffer buffer, const hlo::Type& type, PaddingPtr padding) {
+  const int64_t bytes = padding ? stored_type(type, padding).bytes() : type.bytes();
+  auto allocation = std::make_shared<Allocation>(std::move(buffer), bytes, bytes_in_use_);
+  allocation->padding = std::move(padding);
+  return allocation;
+}
+
+AllocationPtr Launcher::upload(const void* data, const hlo::Type& type, PaddingPtr padding) {
+  const hlo::Type stored = stored_type(type, padding);
+  claim_memory(stored.bytes());
+  counters().bytes_to_device += stored.bytes();
+  const auto* elements = static_cast<const char*>(data);
+  const auto send = [&](const char* bytes) {
+    return client_.upload(bytes, buffer_type(type.dtype), stored.dims, device_);
+  };
+  if (padding) {
+    pjrt::Buffer buffer = send(pad_bytes(elements, type.dtype, *padding).data());
+    return allocate(std::move(buffer), type, std::move(padding));
+  }
+  AllocationPtr allocation = allocate(send(elements), type, nullptr);
+  if (type.rank() > 0 && type.bytes() > 0 && type.bytes() <= kMaxHostCopy) {
+    allocation->host_copy.assign(elements, type.bytes());
+  }
+  return allocation;
 }
 
 AllocationPtr Launcher::copy_from(const Allocation& source, const hlo::Type& type) {
-  claim_memory(type.bytes());
-  counters().bytes_between_devices += type.bytes();
-  return std::make_shared<Allocation>(source.buffer.copy_to(device_), type.bytes(), bytes_in_use_);
+  claim_memory(source.bytes());
+  counters().bytes_between_devices += source.bytes();
+  return allocate(source.buffer.copy_to(device_), type, source.padding);
 }
 
-pjrt::Buffer Launcher::upload_slots(const Trace& trace, const std::vector<uint32_t>& positions, hlo::DType dtype) {
+pjrt::Buffer Launcher::upload_slots(std::span<const SlotBits> slots, hlo::DType dtype) {
   const size_t size = byte_size(dtype);
-  std::vector<char> bytes(positions.size() * size);
-  for (size_t i = 0; i < positions.size(); ++i) {
-    std::memcpy(&bytes[i * size], &trace.slots()[positions[i]], size);
+  std::vector<char> bytes(slots.size() * size);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    std::memcpy(&bytes[i * size], &slots[i], size);
   }
   counters().bytes_to_device += std::ssize(bytes);
-  return client_.upload(bytes.data(), buffer_type(dtype), hlo::Dims{std::ssize(positions)}, device_);
+  return client_.upload(bytes.data(), buffer_type(dtype), hlo::Dims{std::ssize(slots)}, device_);
+}
+
+bool Launcher::has_room_for(const Launchable& launchable) const {
+  const pjrt::MemoryNeeds& needs = launchable.compiled->memory;
+  return needs.outputs - needs.aliased + needs.temporaries <= memory_limit_ - bytes_in_use_;
 }
 
 void Launcher::launch(const Trace& trace, const Launchable& launchable) {
   using Kind = Binding::Argument::Kind;
   const Binding& binding = launchable.binding;
-  std::array<pjrt::Buffer, kSlotTypes.size()> slots;
+  std::vector<pjrt::Buffer> numbers;
   std::vector<PJRT_Buffer*> arguments;
   std::vector<int64_t> kept;
   int64_t donations = 0;
   int64_t donated_bytes = 0;
-  for (const auto& [kind, index, donatable] : binding.arguments) {
+  for (const auto& [kind, index, donatable, padding] : binding.arguments) {
     if (kind == Kind::kSlots) {
-      slots[index] = upload_slots(trace, binding.slots[index], kSlotTypes[index]);
-      arguments.push_back(slots[index].get());
+      std::vector<SlotBits> slots(binding.slots[index].size());
+      std::ranges::transform(binding.slots[index], slots.begin(), [&](uint32_t at) { return trace.slots()[at]; });
+      arguments.push_back(numbers.emplace_back(upload_slots(slots, kSlotTypes[index])).get());
+    } else if (kind == Kind::kSizes) {
+      arguments.push_back(numbers.emplace_back(upload_slots(binding.sizes[index], kSlotTypes[index])).get());
     } else if (kind == Kind::kFaultFlag) {
       arguments.push_back(flag_->buffer.get());
     } else {
@@ -110,7 +139,10 @@ void Launcher::launch(const Trace& trace, const Launchable& launchable) {
         kept.push_back(std::ssize(arguments));
       } else if (donatable) {
         ++donations;
-        donated_bytes += value->type->bytes();
+        donated_bytes += allocation->bytes();
+      }
+      if (!allocation->host_copy.empty()) {
+        std::string().swap(allocation->host_copy);
       }
       arguments.push_back(allocation->buffer.get());
     }
@@ -133,6 +165,7 @@ void Launcher::launch(const Trace& trace, const Launchable& launchable) {
   }();
   ++launch_count_;
   ++counters().launches;
+  counters().bucketed_launches += binding.is_bucketed ? 1 : 0;
   counters().donations += donations;
   in_flight_.push_back({.done = std::move(done), .description = binding.description});
   if (binding.gives_flag) {
@@ -140,9 +173,11 @@ void Launcher::launch(const Trace& trace, const Launchable& launchable) {
   }
   for (size_t i = 0; i < binding.outputs.size(); ++i) {
     if (const ValuePtr& value = trace.entries()[binding.outputs[i]].value) {
-      auto allocation = std::make_shared<Allocation>(std::move(outputs[i]), value->type->bytes(), bytes_in_use_);
+      auto allocation = allocate(std::move(outputs[i]), *value->type,
+                                 binding.output_paddings.empty() ? nullptr : binding.output_paddings[i]);
       allocation->flag = flag_;
       allocation->made_by = binding.description;
+      allocation->launch = launch_count_;
       value->state = std::move(allocation);
     }
   }

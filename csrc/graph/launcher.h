@@ -14,8 +14,12 @@ class Launcher {
 
   // Gives the trace's outputs their memory. If it throws, inputs that were already donated are marked as lost.
   void launch(const Trace& trace, const Launchable& launchable);
-  AllocationPtr upload(const void* data, const hlo::Type& type);
+  // `data` has the true shape.
+  AllocationPtr upload(const void* data, const hlo::Type& type, PaddingPtr padding = nullptr);
   AllocationPtr copy_from(const Allocation& source, const hlo::Type& type);
+
+  // For what it adds to its inputs.
+  bool has_room_for(const Launchable& launchable) const;
 
   uint64_t launch_count() const { return launch_count_; }
   // Whether the first `count` launches are over.
@@ -41,7 +45,8 @@ class Launcher {
     std::shared_ptr<const std::string> description;
   };
 
-  pjrt::Buffer upload_slots(const Trace& trace, const std::vector<uint32_t>& positions, hlo::DType dtype);
+  AllocationPtr allocate(pjrt::Buffer buffer, const hlo::Type& type, PaddingPtr padding);
+  pjrt::Buffer upload_slots(std::span<const SlotBits> slots, hlo::DType dtype);
   void claim_memory(int64_t bytes);
   void retire_oldest();
 

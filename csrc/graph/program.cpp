@@ -6,15 +6,12 @@
 
 #include "hlo/ops.h"
 #include "hlo/passes.h"
-#include "hlo/printer.h"
 
 namespace torch_tpu::graph {
 namespace {
 
 using Kind = Binding::Argument::Kind;
 constexpr int32_t kNone = Trace::kNone;
-
-size_t slot_array(hlo::DType dtype) { return std::ranges::find(kSlotTypes, dtype) - kSlotTypes.begin(); }
 
 class Assembler {
  public:
@@ -48,8 +45,11 @@ class Assembler {
     }
     binding_.arguments = std::move(used);
     binding_.description = std::make_shared<std::string>(describe());
-    std::string text = hlo::print(function, pair_donations());
-    return {.binding = std::move(binding_), .text = std::move(text)};
+    std::vector<int> aliases = pair_donations();
+    return {.binding = std::move(binding_),
+            .function = std::move(function),
+            .aliases = std::move(aliases),
+            .node_starts = std::move(node_starts_)};
   }
 
  private:
@@ -122,6 +122,7 @@ class Assembler {
   void inline_node(size_t index) {
     const Trace::Node& node = trace_.nodes()[index];
     const Fragment& fragment = *node.fragment;
+    node_starts_.push_back({.first_value = builder_.value_count(), .node = index});
     hlo::Values arguments;
     for (const int32_t id : trace_.operands(node)) {
       arguments.push_back(value(id));
@@ -191,6 +192,7 @@ class Assembler {
   Binding binding_;
   hlo::Builder builder_;
   std::vector<size_t> needed_;
+  std::vector<Program::NodeStart> node_starts_;
   hlo::Values values_;
   std::vector<int32_t> roots_;
   std::array<hlo::Value, kSlotTypes.size()> slot_arrays_;

@@ -7,28 +7,52 @@ namespace torch_tpu::graph {
 // How a trace's values and slots map onto the arguments and results of its StableHLO program.
 struct Binding {
   struct Argument {
-    enum class Kind : uint8_t { kInput, kSlots, kFaultFlag };
+    enum class Kind : uint8_t { kInput, kSlots, kSizes, kFaultFlag };
 
     Kind kind;
     // An entry's id, or a position in kSlotTypes.
     int32_t index = 0;
     // A result may take over its memory.
     bool donatable = false;
+    // How the program wants an input stored.
+    PaddingPtr padding;
   };
 
   std::vector<Argument> arguments;
   // For each slot type, positions in Trace::slots().
   std::array<std::vector<uint32_t>, kSlotTypes.size()> slots;
+  // For each slot type, the numbers that bucketing turned into run-time inputs.
+  std::array<std::vector<SlotBits>, kSlotTypes.size()> sizes;
   // Entry ids, ascending. The new fault flag follows them if `gives_flag` is set.
   std::vector<int32_t> outputs;
+  // Empty, or one for each output.
+  std::vector<PaddingPtr> output_paddings;
   bool gives_flag = false;
+  bool is_bucketed = false;
   // Names its ops, for messages.
   std::shared_ptr<const std::string> description;
 };
 
 struct Program {
+  // The function's values from `first_value` on belong to this node of the trace.
+  struct NodeStart {
+    hlo::ValueId first_value;
+    size_t node;
+  };
+
   Binding binding;
-  std::string text;
+  hlo::Function function;
+  // For each argument, the output that may take over its memory, or -1.
+  std::vector<int> aliases;
+  std::vector<NodeStart> node_starts;
+
+  size_t node_of(hlo::ValueId result) const {
+    return std::prev(std::ranges::upper_bound(node_starts, result, {}, &NodeStart::first_value))->node;
+  }
+  void keep_argument(size_t position) {
+    aliases[position] = -1;
+    binding.arguments[position].donatable = false;
+  }
 };
 
 // Computes `outputs`, and the checks of all nodes but the `skipped` ones.

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "graph/bucketing.h"
 #include "graph/counters.h"
 #include "graph/recovery.h"
+#include "graph/repadding.h"
+#include "graph/size_cuts.h"
+#include "graph/splitting.h"
 
 namespace torch_tpu::graph {
 namespace {
@@ -52,15 +56,54 @@ ValuePtr Queue::record(const FragmentPtr& fragment, std::span<const ValuePtr> op
   return result;
 }
 
-void Queue::give_state_fills_memory() {
+void Queue::give_state_fills_memory(const Trace& trace) {
   Trace fills;
-  for (const Trace::Entry& entry : trace_.entries()) {
+  for (const Trace::Entry& entry : trace.entries()) {
     if (entry.node == Trace::kNone && entry.value->fill() != nullptr) {
       fills.record_fill_as_result(entry.value);
     }
   }
   if (!fills.nodes().empty()) {
-    launcher_.launch(fills, *compiler_.find(fills, fills.live_results()));
+    launcher_.launch(fills, *compiler_.find(fills, fills.live_results(), Compiler::Sizes::kTrue));
+  }
+}
+
+void Queue::run(Trace& trace) {
+  std::vector<size_t> cuts = cuts_between_sources(trace);
+  if (cuts.empty()) {
+    cuts = run_or_find_cuts(trace);
+  }
+  if (!cuts.empty()) {
+    run_in_parts(trace, cuts, [&](Trace& part) {
+      if (!inherit_failure(part)) {
+        run(part);
+      }
+    });
+  }
+}
+
+std::vector<size_t> Queue::run_or_find_cuts(const Trace& trace) {
+  const std::vector<int32_t> outputs = trace.live_results();
+  if (outputs.empty() && !trace.has_checks()) {
+    return {};
+  }
+  bool compiling = false;
+  try {
+    give_state_fills_memory(trace);
+    compiling = true;
+    auto launchable = compiler_.find(trace, outputs);
+    if (launchable->binding.is_bucketed && !launcher_.has_room_for(*launchable)) {
+      counters().count_unbucketed(kDoesNotFit);
+      launchable = compiler_.find(trace, outputs, Compiler::Sizes::kTrue);
+    }
+    compiling = false;
+    if (launchable->cuts.empty()) {
+      launch_repadded(trace, *launchable, compiler_, launcher_);
+    }
+    return launchable->cuts;
+  } catch (const pjrt::Error& error) {
+    recover(trace, error, compiling, compiler_, launcher_);
+    return {};
   }
 }
 
@@ -69,21 +112,12 @@ void Queue::launch() {
   if (trace_.nodes().empty()) {
     return;
   }
-  if (const std::vector<int32_t> outputs = trace_.live_results(); !outputs.empty() || trace_.has_checks()) {
-    bool compiling = false;
-    try {
-      give_state_fills_memory();
-      compiling = true;
-      const auto launchable = compiler_.find(trace_, outputs);
-      compiling = false;
-      launcher_.launch(trace_, *launchable);
-    } catch (const pjrt::Error& error) {
-      recover(trace_, error, compiling, compiler_, launcher_);
-    }
-  }
+  run(trace_);
   trace_.clear();
   policy_.clear();
-  ++cuts_;
+  if (const auto mark = std::exchange(open_mark_, nullptr)) {
+    *mark = launcher_.launch_count();
+  }
 }
 
 ValuePtr Queue::upload(const void* row_major_data, hlo::Type type) {
@@ -156,10 +190,9 @@ void Queue::download(const ValuePtr& value, void* row_major_destination) {
     return;
   }
   lock.unlock();
-  ++counters().downloads;
-  counters().bytes_to_host += type.bytes();
+
   try {
-    allocation->buffer.download(row_major_destination, type.bytes(), type.rank()).wait();
+    allocation->download(type, row_major_destination);
   } catch (const pjrt::Error& error) {
     lock.lock();
     launcher_.finished(launcher_.launch_count(), /*wait=*/true);
@@ -195,16 +228,21 @@ void Queue::synchronize() {
   raise_fault(std::shared_ptr(launcher_.flag()));
 }
 
-Queue::Mark Queue::mark() const {
-  // Pending nodes take up to two launches: one for state fills, and their own.
-  return trace_.nodes().empty() ? Mark{cuts_, launcher_.launch_count()} : Mark{cuts_ + 1, launcher_.launch_count() + 2};
+Queue::Mark Queue::mark() {
+  if (trace_.nodes().empty()) {
+    return std::make_shared<uint64_t>(launcher_.launch_count());
+  }
+  if (!open_mark_) {
+    open_mark_ = std::make_shared<uint64_t>();
+  }
+  return open_mark_;
 }
 
-bool Queue::reached(Mark mark, bool wait) {
-  if (cuts_ < mark.cuts) {
+bool Queue::reached(const Mark& mark, bool wait) {
+  if (mark == open_mark_) {
     launch();
   }
-  return launcher_.finished(mark.launches, wait);
+  return launcher_.finished(*mark, wait);
 }
 
 }  // namespace torch_tpu::graph

@@ -41,20 +41,20 @@ class Queue {
   ValuePtr copy_to(Queue& destination, const ValuePtr& value);
   void synchronize();
 
-  // A point in the work, for events: all that has been recorded so far.
-  struct Mark {
-    uint64_t cuts;
-    uint64_t launches;
-  };
-  Mark mark() const;
-  bool reached(Mark mark, bool wait);
+  // A point in the work, for events: how many launches it takes to run all that has been recorded so far. While some
+  // of that is pending, the number is still open.
+  using Mark = std::shared_ptr<const uint64_t>;
+  Mark mark();
+  bool reached(const Mark& mark, bool wait);
 
   Launcher& launcher() { return launcher_; }
   const Trace& trace() const { return trace_; }
 
  private:
   void require_device() const;
-  void give_state_fills_memory();
+  void run(Trace& trace);
+  std::vector<size_t> run_or_find_cuts(const Trace& trace);
+  void give_state_fills_memory(const Trace& trace);
   AllocationPtr allocation_of(const ValuePtr& value);
   void raise_unreported();
   void raise_fault(const std::shared_ptr<FaultFlag>& flag);
@@ -65,7 +65,7 @@ class Queue {
   Mode mode_;
   Trace trace_;
   CutPolicy policy_;
-  uint64_t cuts_ = 0;
+  std::shared_ptr<uint64_t> open_mark_;
 };
 
 }  // namespace torch_tpu::graph

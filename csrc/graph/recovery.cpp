@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/repadding.h"
+
 namespace torch_tpu::graph {
 namespace {
 
@@ -10,7 +12,7 @@ constexpr int32_t kNone = Trace::kNone;
 using FailurePtr = std::shared_ptr<const Failure>;
 
 // For each node, the failure of the op that the compiler refuses and that the node depends on.
-std::vector<FailurePtr> blame(const Trace& trace, const Compiler& compiler) {
+std::vector<FailurePtr> blame(const Trace& trace, const Executables& executables) {
   std::map<std::string, FailurePtr> tried;
   std::vector<FailurePtr> failures(trace.nodes().size());
   for (size_t i = 0; i < failures.size(); ++i) {
@@ -24,7 +26,7 @@ std::vector<FailurePtr> blame(const Trace& trace, const Compiler& compiler) {
       continue;
     }
     const auto [verdict, is_new] = tried.try_emplace(node.fragment->hash.hex());
-    if (const auto failure = is_new ? compiler.try_alone(*node.fragment) : std::nullopt) {
+    if (const auto failure = is_new ? executables.try_alone(*node.fragment) : std::nullopt) {
       verdict->second = std::make_shared<Failure>(*failure);
     }
     failures[i] = verdict->second;
@@ -47,7 +49,8 @@ class Rescue {
     std::transform(failures_.begin(), failures_.end(), skipped.begin(),
                    [](const FailurePtr& failure) { return failure != nullptr; });
     if (!outputs.empty()) {
-      launcher.launch(trace_, *compiler.prepare(assemble(trace_, {outputs.begin(), outputs.end()}, skipped)));
+      launch_repadded(trace_, compiler.prepare(assemble(trace_, {outputs.begin(), outputs.end()}, skipped)), compiler,
+                      launcher);
     }
   }
 
@@ -81,13 +84,23 @@ class Rescue {
 
 }  // namespace
 
+bool inherit_failure(const Trace& trace) {
+  for (const Trace::Entry& entry : trace.entries()) {
+    if (const auto* failure = entry.node == kNone ? std::get_if<FailurePtr>(&entry.value->state) : nullptr) {
+      Rescue(trace, std::vector<FailurePtr>(trace.nodes().size(), *failure)).settle_failed_results();
+      return true;
+    }
+  }
+  return false;
+}
+
 void recover(const Trace& trace, const std::exception& error, bool was_compiling, Compiler& compiler,
              Launcher& launcher) {
   const std::string program = *assemble(trace, trace.live_results()).binding.description;
   auto whole = std::make_shared<const Failure>(
       Failure::from(error, (was_compiling ? "compiling " : "launching ") + program + " failed"));
   if (was_compiling && whole->kind != Failure::Kind::kOutOfMemory) {
-    std::vector<FailurePtr> failures = blame(trace, compiler);
+    std::vector<FailurePtr> failures = blame(trace, compiler.executables());
     if (const auto first = std::ranges::find_if(failures, [](const auto& f) { return f != nullptr; });
         first != failures.end()) {
       launcher.report(**first);

@@ -9,4 +9,7 @@ namespace torch_tpu::graph {
 void recover(const Trace& trace, const std::exception& error, bool was_compiling, Compiler& compiler,
              Launcher& launcher);
 
+// If an input has failed since it was recorded, the trace fails with it in the same way.
+bool inherit_failure(const Trace& trace);
+
 }  // namespace torch_tpu::graph

@@ -21,6 +21,7 @@ class Runtime {
 
   const Settings& settings() const { return settings_; }
   const pjrt::Client& client() const { return client_; }
+  Compiler& compiler() { return compiler_; }
   int device_count() const { return static_cast<int>(queues_.size()); }
   Queue& queue(int device);
   // Until end_capture(), this thread sees the returned queue in place of the device's, and no other device.

@@ -56,6 +56,13 @@ Settings Settings::from_environment() {
   const char* cache_dir = std::getenv("TORCH_TPU_CACHE_DIR");
   settings.cache_dir = anchored(cache_dir != nullptr ? cache_dir : default_cache_dir());
   settings.dump_dir = anchored(variable("TORCH_TPU_DUMP"));
+  if (const std::string bucketing = variable("TORCH_TPU_BUCKETING"); bucketing == "0") {
+    settings.bucketing = Bucketing::kOff;
+  } else if (bucketing == "always") {
+    settings.bucketing = Bucketing::kAlways;
+  } else if (!bucketing.empty() && bucketing != "1") {
+    refuse("TORCH_TPU_BUCKETING", "0, 1 or always");
+  }
   settings.fallback_is_error = choice("TORCH_TPU_FALLBACK", "warn", "error");
   settings.launch_blocking = choice("TORCH_TPU_LAUNCH_BLOCKING", "0", "1");
   settings.debug = choice("TORCH_TPU_DEBUG", "0", "1");

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
 namespace torch_tpu::graph {
+
+// kAlways pads every size of every program, to test the padding.
+enum class Bucketing : uint8_t { kOn, kOff, kAlways };
 
 // The TORCH_TPU_* environment variables. docs/settings.md describes them.
 struct Settings {
@@ -13,6 +17,7 @@ struct Settings {
   // Empty turns these two off.
   std::filesystem::path cache_dir;
   std::filesystem::path dump_dir;
+  Bucketing bucketing = Bucketing::kOn;
   bool fallback_is_error = false;
   bool launch_blocking = false;
   bool debug = false;

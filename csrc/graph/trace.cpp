@@ -60,13 +60,26 @@ int32_t Trace::add_fill_node(const Value& value) {
   return static_cast<int32_t>(entries_.size() - 1);
 }
 
+void Trace::add_input(const ValuePtr& value) {
+  value->trace_id = static_cast<int32_t>(entries_.size());
+  entries_.push_back({.value = value});
+  if (const PaddingPtr padding = value->padding()) {
+    has_padded_inputs_ = true;
+    for (const shapes::Factors& axis : *padding) {
+      key_.add(value->trace_id).add(axis.size());
+      for (const shapes::Factor& factor : axis) {
+        key_.add(factor.size).add(factor.stored);
+      }
+    }
+  }
+}
+
 int32_t Trace::id_of(const ValuePtr& value) {
   if (value->trace_serial != serial_) {
     if (const Fill* fill = value->fill(); fill != nullptr && !fill->is_state) {
       value->trace_id = add_fill_node(*value);
     } else {
-      value->trace_id = static_cast<int32_t>(entries_.size());
-      entries_.push_back({.value = value});
+      add_input(value);
     }
     value->trace_serial = serial_;
   }
@@ -75,6 +88,14 @@ int32_t Trace::id_of(const ValuePtr& value) {
 
 void Trace::record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
                    std::span<ValuePtr> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = std::make_shared<Value>(fragment->result_types[i]);
+  }
+  record_again(fragment, operands, slots, results);
+}
+
+void Trace::record_again(const FragmentPtr& fragment, std::span<const ValuePtr> operands,
+                         std::span<const SlotBits> slots, std::span<const ValuePtr> results) {
   for (const ValuePtr& operand : operands) {
     id_of(operand);
   }
@@ -83,10 +104,10 @@ void Trace::record(const FragmentPtr& fragment, std::span<const ValuePtr> operan
     key_.add(operand->trace_id);
   }
   add_node(fragment, slots);
-  for (size_t i = 0; i < results.size(); ++i) {
-    results[i] =
-        std::make_shared<Value>(fragment->result_types[i], Pending{}, serial_, static_cast<int32_t>(entries_.size()));
-    entries_.push_back({.value = results[i], .node = static_cast<int32_t>(nodes_.size() - 1)});
+  for (const ValuePtr& result : results) {
+    result->trace_serial = serial_;
+    result->trace_id = static_cast<int32_t>(entries_.size());
+    entries_.push_back({.value = result, .node = static_cast<int32_t>(nodes_.size() - 1)});
   }
 }
 
@@ -113,6 +134,7 @@ void Trace::clear() {
   key_ = {};
   op_count_ = 0;
   has_checks_ = false;
+  has_padded_inputs_ = false;
 }
 
 std::vector<int32_t> Trace::live_results() const {

@@ -32,6 +32,9 @@ class Trace {
   // Fills `results`, which has room for each of the fragment's.
   void record(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
               std::span<ValuePtr> results);
+  // For a node of another trace, whose pending results exist already.
+  void record_again(const FragmentPtr& fragment, std::span<const ValuePtr> operands, std::span<const SlotBits> slots,
+                    std::span<const ValuePtr> results);
   // A node that gives the fill its memory.
   void record_fill_as_result(const ValuePtr& fill);
   void note_overwrite(const Value& old_value, const Value& new_value, bool guarded);
@@ -47,11 +50,13 @@ class Trace {
   const Hash& key() const { return key_; }
   size_t op_count() const { return op_count_; }
   bool has_checks() const { return has_checks_; }
+  bool has_padded_inputs() const { return has_padded_inputs_; }
   // The results that something besides the trace refers to, in ascending order.
   std::vector<int32_t> live_results() const;
 
  private:
   int32_t id_of(const ValuePtr& value);
+  void add_input(const ValuePtr& value);
   int32_t add_fill_node(const Value& fill);
   // Its operands must be the last ones added.
   void add_node(const FragmentPtr& fragment, std::span<const SlotBits> slots);
@@ -64,6 +69,7 @@ class Trace {
   Hash key_;
   size_t op_count_ = 0;
   bool has_checks_ = false;
+  bool has_padded_inputs_ = false;
 };
 
 }  // namespace torch_tpu::graph

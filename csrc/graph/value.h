@@ -6,6 +6,7 @@
 #include "graph/failure.h"
 #include "graph/fragment.h"
 #include "pjrt/buffer.h"
+#include "shapes/padding.h"
 
 namespace torch_tpu::graph {
 
@@ -18,6 +19,11 @@ struct FaultFlag {
   uint64_t generation = 0;
 };
 
+// Null for an array that is stored in its true shape.
+using PaddingPtr = std::shared_ptr<const shapes::Padding>;
+
+hlo::Type stored_type(const hlo::Type& type, const PaddingPtr& padding);
+
 // Device memory, counted while it lives.
 class Allocation {
  public:
@@ -29,10 +35,19 @@ class Allocation {
   Allocation& operator=(const Allocation&) = delete;
   ~Allocation() { bytes_in_use_ -= bytes_; }
 
+  int64_t bytes() const { return bytes_; }
+  // Waits, and leaves out the padding.
+  void download(const hlo::Type& type, void* row_major_destination) const;
+
   pjrt::Buffer buffer;
+  PaddingPtr padding;
+  // A small upload's bytes, until a program first takes it, in case that one wants it padded.
+  std::string host_copy;
   // Both null for an upload.
   std::shared_ptr<FaultFlag> flag;
   std::shared_ptr<const std::string> made_by;
+  // The number of the launch that made it.
+  uint64_t launch = 0;
 
  private:
   int64_t bytes_;
@@ -60,9 +75,15 @@ struct Value {
   // Its number in the trace with this serial.
   uint64_t trace_serial = 0;
   int32_t trace_id = -1;
+  // A torch.nn.Parameter holds it.
+  bool is_parameter = false;
 
   bool is_pending() const { return std::holds_alternative<Pending>(state); }
   const Fill* fill() const { return std::get_if<Fill>(&state); }
+  PaddingPtr padding() const {
+    const auto* allocation = std::get_if<AllocationPtr>(&state);
+    return allocation != nullptr && *allocation ? (*allocation)->padding : nullptr;
+  }
 };
 
 using ValuePtr = std::shared_ptr<Value>;

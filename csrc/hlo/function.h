@@ -115,6 +115,8 @@ class Builder {
   Function finish(const Values& results) &&;
 
   const Type& type(ValueId id) const { return function_.types[id]; }
+  // Also the id that the next value gets.
+  ValueId value_count() const { return static_cast<ValueId>(function_.types.size()); }
 
  private:
   ValueId new_value(Type type);

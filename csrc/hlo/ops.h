@@ -212,7 +212,8 @@ struct Window {
 
 Values reduce_window(const Values& inputs, const Values& initial, const Window& window, const RegionBody& body);
 Value reduce_window(Value x, Value initial, const Window& window, const Combiner& combine);
-// Adds each element of `source` at the place in its window of `x` that `prefers_first` picks.
+// Adds each element of `source` at the place in its window of `x` that `prefers_first` picks. It must prefer anything
+// to the lowest value.
 Value select_and_scatter_add(Value x, Value source, const Window& window, const Combiner& prefers_first);
 
 // Stable. `less` takes both candidates of the first input, then both of the second, and so on.

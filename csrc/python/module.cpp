@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/autograd/engine.h>
+#include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/pybind.h>
 
 #include "device/backend.h"
@@ -15,6 +16,7 @@
 #include "graph/counters.h"
 #include "graph/program.h"
 #include "graph/runtime.h"
+#include "hlo/printer.h"
 #include "pjrt/topology.h"
 
 namespace torch_tpu {
@@ -24,12 +26,20 @@ namespace py = pybind11;
 using graph::Runtime;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
+// The object lives as long as its tensor, and reading its type changes nothing.
+bool is_module_parameter(const at::TensorBase& tensor) {
+  PyObject* object = tensor.unsafeGetTensorImpl()->pyobj_slot()->load_pyobj();
+  return object != nullptr && ParameterClass != nullptr &&
+         PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(ParameterClass)) != 0;
+}
+
 void register_backend(std::string cpu_plugin, std::string tpu_plugin, std::string cuda_plugin, int gpu_count) {
   Runtime::configure({.gpu_count = gpu_count,
                       .cpu_plugin = std::move(cpu_plugin),
                       .tpu_plugin = std::move(tpu_plugin),
                       .cuda_plugin = std::move(cuda_plugin)});
   device::register_device();
+  device::set_module_parameter_test(is_module_parameter);
   dispatch::register_kernels();
   dispatch::register_fallback();
 }
@@ -75,8 +85,13 @@ void bind_runtime(py::module_& module) {
   module.def("to_host", device::to_host, WithoutGil());
   module.def("counters", [] { return graph::counters().totals(); });
   module.def("fallbacks", [] { return graph::counters().fallbacks(); });
+  module.def("unbucketed", [] { return graph::counters().unbucketed(); });
   module.def("reset_counters", [] { graph::counters().reset(); });
   module.def("override_precision", override_precision);
+  module.def("forget_sizes", [] { Runtime::get().compiler().forget_sizes(); });
+  module.def("exchange_bucketing", [](int mode) {
+    return static_cast<int>(Runtime::get().compiler().exchange_bucketing(static_cast<graph::Bucketing>(mode)));
+  });
 }
 
 std::string capture_key(const device::GraphInputs& inputs) {
@@ -109,7 +124,8 @@ std::pair<std::string, int> find_chips(const std::string& root) {
 std::string pending_program(c10::DeviceIndex device) {
   graph::Queue& queue = Runtime::get().queue(device::checked_device(device));
   const std::scoped_lock lock(queue);
-  return assemble(queue.trace(), queue.trace().live_results()).text;
+  const graph::Program program = assemble(queue.trace(), queue.trace().live_results());
+  return hlo::print(program.function, program.aliases);
 }
 
 py::tuple compile_for_target(const std::string& plugin, const std::string& target, const std::string& text,

@@ -10,6 +10,8 @@ CASE_SECONDS = 600
 
 
 def start_worker(selection, skipped, programs, connection):
+    # Samples of one operator would share padded programs, and leave the static ones untested.
+    os.environ.setdefault("TORCH_TPU_BUCKETING", "0")
     os.environ["TORCH_TPU_CACHE_DIR"] = ""
     if selection.allow_fallback:
         os.environ.pop("TORCH_TPU_FALLBACK", None)

@@ -93,8 +93,11 @@ _is_in_bad_fork = _C.in_bad_fork
 
 
 def stats() -> dict[str, Any]:
-    """Counts since the last `reset_stats()`, over all devices. "fallbacks" maps an op's name to its calls."""
-    return {**_C.counters(), "fallbacks": _C.fallbacks()}
+    """Counts since the last `reset_stats()`, over all devices.
+
+    "fallbacks" maps an op's name to its calls, and "unbucketed" a reason to the programs that it kept static.
+    """
+    return {**_C.counters(), "fallbacks": _C.fallbacks(), "unbucketed": _C.unbucketed()}
 
 
 def reset_stats() -> None:

@@ -1,0 +1,34 @@
+#pragma once
+
+// Between a trace's program and the bucketing pass, which knows only functions.
+
+#include "graph/program.h"
+#include "shapes/layouts.h"
+
+namespace torch_tpu::graph {
+
+inline constexpr const char* kDoesNotFit = "the padded program does not fit in memory";
+
+// A model's parameters are pinned: other sizes there mean another model.
+shapes::Outline outline_of(const Trace& trace, const Program& program);
+// Positions in the outline of the inputs' sizes that an earlier program padded.
+std::vector<size_t> padded_input_sizes(const Trace& trace, const Program& program, const shapes::Outline& outline);
+std::vector<hlo::ValueId> slot_arrays_of(const Program& program);
+
+// A program, or else cuts that keep a large part from being compiled again, or else only a reason.
+struct Bucketed {
+  std::optional<Program> program;
+  std::vector<size_t> cuts;
+  std::string reason;
+  // Indexed by symbol.
+  std::vector<bool> refused_symbols;
+};
+
+Bucketed bucket(const Trace& trace, const Program& program, const shapes::Outline& outline, const shapes::Form& form,
+                shapes::Layouts::Fit fit);
+
+// A small program of true sizes crops its padded inputs itself, which saves compiling another to do so. A large one
+// does not, so that it is the same however its inputs are stored.
+Program taking_stored_inputs(const Trace& trace, Program program);
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,158 @@
+#include "graph/executables.h"
+
+#include <chrono>
+#include <fstream>
+
+#include "graph/counters.h"
+#include "hlo/printer.h"
+#include "pjrt/compile_options.h"
+
+namespace torch_tpu::graph {
+namespace {
+
+// Each loaded executable maps memory, and a process may hold only so many mappings.
+constexpr size_t kMaxPrograms = 512;
+
+// The CPU plugin emits code for this very processor.
+void add_processor(Hash& hash) {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    if (line.starts_with("model name") || line.starts_with("flags") || line.starts_with("Features") ||
+        line.starts_with("CPU part")) {
+      hash.add(line);
+    }
+  }
+}
+
+Hash environment_of(const pjrt::Client& client) {
+  Hash hash;
+  hash.add(client.platform_name()).add(client.platform_version()).add(client.device_kind(client.devices().at(0)));
+  // Builds of a plugin can report one version, so its size counts too.
+  std::error_code error;
+  hash.add(std::filesystem::file_size(client.plugin().path(), error));
+  hash.add(client.plugin().api().pjrt_api_version.minor_version);
+  for (const auto& [name, value] : client.plugin().attributes()) {
+    hash.add(name);
+    if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) {
+      hash.add(*list);
+    } else if (const auto* number = std::get_if<int64_t>(&value)) {
+      hash.add(*number);
+    } else if (const auto* text = std::get_if<std::string>(&value)) {
+      hash.add(*text);
+    }
+  }
+  for (const char* variable : {"XLA_FLAGS", "LIBTPU_INIT_ARGS"}) {
+    const char* value = std::getenv(variable);
+    hash.add(value != nullptr ? value : "");
+  }
+  if (client.platform_name() == "cpu") {
+    add_processor(hash);
+  }
+  return hash;
+}
+
+std::shared_ptr<const Compiled> measured(pjrt::LoadedExecutable executable) {
+  pjrt::MemoryNeeds memory;
+  try {
+    memory = executable.unloaded().memory_needs();
+  } catch (const pjrt::Error& error) {
+    if (error.code() != PJRT_Error_Code_UNIMPLEMENTED) {
+      throw;
+    }
+  }
+  return std::make_shared<Compiled>(std::move(executable), memory);
+}
+
+}  // namespace
+
+Executables::Executables(const pjrt::Client& client, const Settings& settings)
+    : client_(client),
+      settings_(settings),
+      environment_(environment_of(client)),
+      disk_(settings.cache_dir),
+      by_function_(kMaxPrograms),
+      by_text_(kMaxPrograms) {}
+
+Hash Executables::key_of(const Program& program, const std::string& text) const {
+  return Hash(environment_)
+      .add(pjrt::compile_options(client_.platform_name(), program.binding.arguments.size()))
+      .add(text);
+}
+
+std::shared_ptr<const Compiled> Executables::get(const Program& program) {
+  const auto by_text = [&] {
+    const std::string text = hlo::print(program.function, program.aliases);
+    const Hash key = key_of(program, text);
+    return by_text_.find_or_make(key, [&] { return load_or_compile(key, program, text); });
+  };
+  if (!program.binding.is_bucketed) {
+    return by_text();
+  }
+  Hash key = hash_of(program.function);
+  for (const int alias : program.aliases) {
+    key.add(alias);
+  }
+  return by_function_.find_or_make(key, by_text);
+}
+
+bool Executables::is_on_disk(const Program& program) const {
+  return disk_.contains(key_of(program, hlo::print(program.function, program.aliases)));
+}
+
+std::shared_ptr<const Compiled> Executables::load_or_compile(const Hash& key, const Program& program,
+                                                             const std::string& text) {
+  const auto start = std::chrono::steady_clock::now();
+  const auto debug = [&](const std::string& event) {
+    if (settings_.debug) {
+      const auto elapsed =
+          std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start);
+      tell_user(key.hex() + " after " + std::to_string(elapsed.count()) + " ms: " + event);
+    }
+  };
+  const std::string what = *program.binding.description + (program.binding.is_bucketed ? ", bucketed" : "");
+  dump(key, text);
+  if (const auto stored = disk_.load(key)) {
+    try {
+      auto compiled = measured(client_.load(*stored));
+      ++counters().disk_hits;
+      debug("loaded " + what);
+      return compiled;
+    } catch (const pjrt::Error& error) {
+      debug(std::string("cannot load the cached executable: ") + error.what());
+    }
+  }
+  auto compiled = measured(client_.compile(text, program.binding.arguments.size()));
+  ++counters().compiles;
+  debug("compiled " + what);
+  try {
+    if (disk_.enabled()) {
+      disk_.store(key, compiled->executable.unloaded().serialize());
+    }
+  } catch (const pjrt::Error& error) {
+    debug(std::string("cannot cache the executable: ") + error.what());
+  }
+  return compiled;
+}
+
+void Executables::dump(const Hash& key, const std::string& text) const {
+  if (settings_.dump_dir.empty()) {
+    return;
+  }
+  std::error_code error;
+  std::filesystem::create_directories(settings_.dump_dir, error);
+  const std::filesystem::path file = settings_.dump_dir / (key.hex() + ".mlir");
+  if (!(std::ofstream(file) << text << std::flush)) {
+    tell_user("cannot write " + file.string());
+  }
+}
+
+std::optional<Failure> Executables::try_alone(const Fragment& fragment) const {
+  try {
+    client_.compile(hlo::print(fragment.function), fragment.function.body.parameters.size());
+    return std::nullopt;
+  } catch (const pjrt::Error& error) {
+    return Failure::from(error, "compiling " + fragment.name + " failed");
+  }
+}
+
+}  // namespace torch_tpu::graph

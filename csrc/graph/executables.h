@@ -1,0 +1,42 @@
+#pragma once
+
+#include "graph/disk_cache.h"
+#include "graph/program.h"
+#include "graph/settings.h"
+#include "pjrt/client.h"
+
+namespace torch_tpu::graph {
+
+struct Compiled {
+  pjrt::LoadedExecutable executable;
+  pjrt::MemoryNeeds memory;
+};
+
+// Finds a program's executable by its program key in memory and on disk, and last by compiling.
+class Executables {
+ public:
+  Executables(const pjrt::Client& client, const Settings& settings);
+
+  std::shared_ptr<const Compiled> get(const Program& program);
+  bool is_on_disk(const Program& program) const;
+  // Compiles one op alone, to learn whether it is what the compiler refuses.
+  std::optional<Failure> try_alone(const Fragment& fragment) const;
+
+  DiskCache& disk() { return disk_; }
+
+ private:
+  Hash key_of(const Program& program, const std::string& text) const;
+  std::shared_ptr<const Compiled> load_or_compile(const Hash& key, const Program& program, const std::string& text);
+  void dump(const Hash& key, const std::string& text) const;
+
+  const pjrt::Client& client_;
+  const Settings& settings_;
+  // Everything besides the text that an executable depends on.
+  Hash environment_;
+  DiskCache disk_;
+  // Each new size in a bucket comes here, and hashing its function costs far less than printing it.
+  BoundedCache<const Compiled> by_function_;
+  BoundedCache<const Compiled> by_text_;
+};
+
+}  // namespace torch_tpu::graph

@@ -1,0 +1,23 @@
+#include "graph/value.h"
+
+#include "graph/counters.h"
+
+namespace torch_tpu::graph {
+
+hlo::Type stored_type(const hlo::Type& type, const PaddingPtr& padding) {
+  return padding ? hlo::Type{type.dtype, stored_dims(*padding)} : type;
+}
+
+void Allocation::download(const hlo::Type& type, void* row_major_destination) const {
+  ++counters().downloads;
+  counters().bytes_to_host += bytes_;
+  if (bytes_ == type.bytes()) {
+    buffer.download(row_major_destination, bytes_, type.rank()).wait();
+    return;
+  }
+  const auto padded = std::make_unique_for_overwrite<char[]>(bytes_);  // NOLINT(modernize-avoid-c-arrays)
+  buffer.download(padded.get(), bytes_, type.rank()).wait();
+  crop_bytes(padded.get(), type.dtype, *padding, static_cast<char*>(row_major_destination));
+}
+
+}  // namespace torch_tpu::graph

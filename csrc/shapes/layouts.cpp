@@ -1,0 +1,278 @@
+#include "shapes/layouts.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+namespace torch_tpu::shapes {
+namespace {
+
+using hlo::Dims;
+using hlo::Opcode;
+using hlo::ValueId;
+
+// A TPU's tiles are this wide.
+constexpr int64_t kTile = 128;
+// While no padded value outgrows this, small sizes share a larger bucket, since a compile costs far more than they do.
+constexpr int64_t kCheapBytes = int64_t{8} << 20;
+// What a step of decoding adds to its cache and its mask.
+constexpr int64_t kFewElements = 4;
+
+}  // namespace
+
+std::vector<ReshapeGroup> reshape_groups(const Dims& from, const Dims& to) {
+  std::vector<ReshapeGroup> groups;
+  int64_t next_from = 0;
+  int64_t next_to = 0;
+  const auto take = [](const Dims& dims, int64_t& next, Dims& axes) {
+    while (dims[next] == 1) {
+      ++next;
+    }
+    axes.push_back(next);
+    return dims[next++];
+  };
+  for (int64_t done = 1, total = hlo::product(from); done < total;) {
+    ReshapeGroup& group = groups.emplace_back();
+    int64_t other = done;
+    for (done *= take(from, next_from, group.from); done != other;) {
+      done < other ? done *= take(from, next_from, group.from) : other *= take(to, next_to, group.to);
+    }
+  }
+  return groups;
+}
+
+int64_t bucket_of(int64_t size) {
+  const auto power = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
+  return size > kTile && size <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
+Layouts::Layouts(const hlo::Function& function, const Outline& outline, const Form& form,
+                 const std::vector<const Padding*>& arriving, Fit fit)
+    : function_(function),
+      outline_(outline),
+      form_(form),
+      leaders_(outline.numbers.size()),
+      grows_to_(form.symbol_count() + 1),
+      slots_(outline.numbers.size(), -1),
+      last_symbol_(form.symbol_count()) {
+  std::iota(leaders_.begin(), leaders_.end(), 0);
+  visit(function.body);
+
+  // Where reshapes disagree about a class, the first one wins.
+  std::vector<const std::vector<size_t>*> parts_by_class(leaders_.size());
+  for (auto merge = merges_.rbegin(); merge != merges_.rend(); ++merge) {
+    parts_by_class[class_of(merge->first)] = &merge->second;
+  }
+  for (size_t i = 0; i < arriving.size(); ++i) {
+    if (arriving[i] != nullptr) {
+      adopt(function.body.parameters[i], *arriving[i]);
+    }
+  }
+  for (size_t position = 0; position < leaders_.size(); ++position) {
+    if (parts_by_class[position] != nullptr) {
+      slots_[position] = -1;
+    }
+  }
+  for (size_t position = 0; position < leaders_.size(); ++position) {
+    if (outline.kinds[position] == Outline::kSize && number(position).varies()) {
+      expand(position, parts_by_class);
+    }
+  }
+  for (const int64_t smallest : {kTile, kTile / 4, kTile / 16, int64_t{1}}) {
+    choose_sizes(fit, smallest);
+    if (largest_padded_bytes() <= kCheapBytes) {
+      break;
+    }
+  }
+}
+
+size_t Layouts::class_of(size_t position) const {
+  while (leaders_[position] != position) {
+    position = leaders_[position] = leaders_[leaders_[position]];
+  }
+  return position;
+}
+
+void Layouts::visit(const hlo::Region& region) {
+  const auto note_padded = [&](const std::vector<ValueId>& values) {
+    std::ranges::copy_if(values, std::back_inserter(padded_values_), [&](ValueId value) { return varies(value); });
+  };
+  note_padded(region.parameters);
+  for (const hlo::Instruction& op : region.instructions) {
+    for (const hlo::Region& inner : op.regions) {
+      visit(inner);
+    }
+    if (!varies(op)) {
+      continue;
+    }
+    note_padded(op.results);
+    tie_axes(op);
+    if (op.opcode == Opcode::kReshape && true_type(op.results[0]).numel() > 0) {
+      note_parts(op);
+    } else if (op.opcode == Opcode::kConcatenate) {
+      note_growth(op);
+    }
+  }
+}
+
+void Layouts::tie_axes(const hlo::Instruction& op) {
+  std::vector<size_t> firsts;
+  const auto tie = [&](const std::vector<ValueId>& values) {
+    for (const ValueId value : values) {
+      for (size_t axis = 0; axis < true_type(value).dims.size(); ++axis) {
+        const size_t position = outline_.size_at(value, axis);
+        const Symbol symbol = form_.symbol(position);
+        if (symbol == kFixed) {
+          continue;
+        }
+        const auto first = std::ranges::find(firsts, symbol, [&](size_t other) { return form_.symbol(other); });
+        first == firsts.end() ? firsts.push_back(position) : void(leaders_[class_of(position)] = class_of(*first));
+      }
+    }
+  };
+  tie(op.operands);
+  tie(op.results);
+  for (const hlo::Region& region : op.regions) {
+    tie(region.parameters);
+    tie(region.results);
+  }
+}
+
+void Layouts::note_parts(const hlo::Instruction& reshape) {
+  const auto note = [&](ValueId coarse, const Dims& whole, ValueId fine, const Dims& axes) {
+    if (whole.size() > 1 || axes.size() == 1 || !size(coarse, whole[0]).varies()) {
+      return;
+    }
+    std::vector<size_t> parts;
+    for (const int64_t axis : axes) {
+      parts.push_back(outline_.size_at(fine, axis));
+    }
+    if (std::ranges::any_of(parts, [&](size_t part) { return number(part).varies(); })) {
+      merges_.emplace_back(outline_.size_at(coarse, whole[0]), std::move(parts));
+    }
+  };
+  const ValueId operand = reshape.operands[0];
+  const ValueId result = reshape.results[0];
+  for (const auto& [from, to] : reshape_groups(true_type(operand).dims, true_type(result).dims)) {
+    note(operand, from, result, to);
+    note(result, to, operand, from);
+  }
+}
+
+void Layouts::note_growth(const hlo::Instruction& concatenation) {
+  const int64_t axis = concatenation.lists[0][0];
+  const Number part = size(concatenation.operands[0], axis);
+  const Number whole = size(concatenation.results[0], axis);
+  if (part.varies() && whole.value > part.value && whole.value <= part.value + kFewElements) {
+    grows_to_[part.symbol] = whole;
+  }
+}
+
+// An input keeps the factors that an earlier program gave it, so that it need not be rearranged.
+void Layouts::adopt(ValueId parameter, const Padding& padding) {
+  for (size_t axis = 0; axis < padding.size(); ++axis) {
+    const size_t leader = class_of(outline_.size_at(parameter, axis));
+    if (size(parameter, axis).varies() && slots_[leader] < 0 && merged(padding[axis]).size() > 1) {
+      slots_[leader] = static_cast<int32_t>(factors_.size());
+      for (Factor& factor : factors_.emplace_back(padding[axis])) {
+        factor.symbol = factor.symbol == kFixed ? kFixed : ++last_symbol_;
+      }
+    }
+  }
+}
+
+// Each part is smaller than the whole, so this ends.
+const Factors& Layouts::expand(size_t position, const std::vector<const std::vector<size_t>*>& parts_by_class) {
+  const size_t leader = class_of(position);
+  if (slots_[leader] < 0) {
+    Factors factors;
+    if (const std::vector<size_t>* parts = parts_by_class[leader]) {
+      for (const size_t part : *parts) {
+        const Factors& inner = expand(part, parts_by_class);
+        factors.insert(factors.end(), inner.begin(), inner.end());
+      }
+    } else {
+      const Number whole = number(position);
+      factors = {{.size = whole.value, .stored = whole.value, .symbol = whole.symbol}};
+    }
+    slots_[leader] = static_cast<int32_t>(factors_.size());
+    factors_.push_back(std::move(factors));
+  }
+  return factors_[slots_[leader]];
+}
+
+void Layouts::choose_sizes(Fit fit, int64_t smallest) {
+  const auto room_for = [&](const Factor& factor) {
+    if (fit == Fit::kSnug) {
+      return factor.size + 2 - factor.size % 2;
+    }
+    // A growing cache moves to its next bucket a step early, or that one step would be a program of its own.
+    Number grown{.value = factor.size, .symbol = factor.symbol};
+    while (grown.symbol < std::ssize(grows_to_) && grows_to_[grown.symbol].value > grown.value) {
+      grown = grows_to_[grown.symbol];
+    }
+    return std::max(smallest, bucket_of(grown.value <= factor.size + kFewElements ? grown.value : factor.size));
+  };
+  for (Factors& axis : factors_) {
+    for (Factor& factor : axis) {
+      factor.stored = factor.symbol == kFixed ? factor.size : room_for(factor);
+    }
+  }
+}
+
+int64_t Layouts::largest_padded_bytes() const {
+  // In floating point, because many axes of 128 overflow.
+  double largest = 0;
+  for (const ValueId value : padded_values_) {
+    const hlo::Type type = stored_type(value);
+    largest = std::max(largest, std::accumulate(type.dims.begin(), type.dims.end(),
+                                                static_cast<double>(byte_size(type.dtype)), std::multiplies<>()));
+  }
+  return static_cast<int64_t>(std::min(largest, 0x1p62));
+}
+
+Axis Layouts::axis(ValueId value, size_t axis) const {
+  const Number whole = size(value, axis);
+  return {.size = whole,
+          .factors = whole.varies() ? factors_[slots_[class_of(outline_.size_at(value, axis))]]
+                                    : Factors{{.size = whole.value, .stored = whole.value}}};
+}
+
+Padding Layouts::padding(ValueId value) const {
+  Padding result;
+  for (size_t i = 0; i < true_type(value).dims.size(); ++i) {
+    result.push_back(axis(value, i).factors);
+  }
+  return result;
+}
+
+hlo::Type Layouts::stored_type(ValueId value) const {
+  hlo::Type type = true_type(value);
+  for (size_t axis = 0; axis < type.dims.size(); ++axis) {
+    if (const size_t position = outline_.size_at(value, axis); form_.symbol(position) != kFixed) {
+      type.dims[axis] = stored_size(factors_[slots_[class_of(position)]]);
+    }
+  }
+  return type;
+}
+
+bool Layouts::varies(ValueId value) const {
+  for (size_t axis = 0; axis < true_type(value).dims.size(); ++axis) {
+    if (size(value, axis).varies()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool Layouts::varies(const hlo::Instruction& op) const {
+  for (auto [position, end] = outline_.attributes_of(op); position < end; ++position) {
+    if (number(position).varies()) {
+      return true;
+    }
+  }
+  const auto value_varies = [&](ValueId value) { return varies(value); };
+  return std::ranges::any_of(op.operands, value_varies) || std::ranges::any_of(op.results, value_varies);
+}
+
+}  // namespace torch_tpu::shapes
