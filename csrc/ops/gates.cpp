@@ -1,5 +1,7 @@
 // Gated linear units and the cells of recurrent layers.
 
+#include "ops/gates.h"
+
 #include <array>
 
 #include "ops/layers.h"
@@ -80,7 +82,8 @@ Value bias_gradient(Value gate_grads, bool has_bias) {
   return has_bias ? convert(sum(widen(gate_grads), {0}), gate_grads.dtype()) : Value();
 }
 
-// The last result keeps the gates for the backward pass.
+}  // namespace
+
 Values lstm_cell(Value input_gates, Value hidden_gates, Value cell, Value input_bias, Value hidden_bias) {
   const auto logits = equal_parts<4>(
       biased_gates(input_gates, input_bias, cell, 4) + biased_gates(hidden_gates, hidden_bias, cell, 4), 1);
@@ -131,8 +134,6 @@ Values gru_cell_backward(Value grad_next, Value saved, bool has_bias) {
   return {to_input, to_hidden, convert(grad * keep, saved.dtype()), bias_gradient(to_input, has_bias),
           bias_gradient(to_hidden, has_bias)};
 }
-
-}  // namespace
 
 TPU_OPS(gates) {
   define("glu", [](Value self, int64_t dim) {
