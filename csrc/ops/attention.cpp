@@ -27,6 +27,9 @@ Value set_rows(Value x, Value block, Value start) { return dynamic_update_axis(x
 Value first_rows(Value x, int64_t count) { return slice_axis(x, rows_axis(x), 0, count); }
 Value row_sums(Value x) { return sum(x, {last_axis(x)}, /*keep=*/true); }
 
+// The weighted mean of a row's gradients. Taken from the output, it needs no pass over a matrix of scores.
+Value expected_gradient(Value grad, Value output) { return row_sums(widen(grad) * widen(output)); }
+
 Value zeros_with_last(Value like, int64_t size) {
   Dims dims = like.dims();
   dims.back() = size;
@@ -85,10 +88,9 @@ class Attention {
   }
 
   // The weights are computed just as in forward(), so that XLA shares them when both passes are in one program.
-  Gradients backward(Value grad) const {
-    const Value weights = softmax().first;
+  Gradients backward(Value grad, Value output) const {
     const Value grad_weights = dropped(compare_rows(grad, value_), {});
-    return gradients(grad, query_, key_, weights, grad_weights - row_sums(grad_weights * weights), {});
+    return gradients(grad, query_, key_, softmax().first, grad_weights - expected_gradient(grad, output), {});
   }
 
   Values forward_by_blocks() const {
@@ -107,7 +109,7 @@ class Attention {
   Gradients backward_by_blocks(Value grad, Value output, Value log_sum) const {
     const Attention padded = padded_to_blocks();
     const auto pad_rows = [](Value x) { return pad_to_blocks(x, rows_axis(x)); };
-    const Value expected = pad_rows(row_sums(widen(grad) * widen(output)));
+    const Value expected = pad_rows(expected_gradient(grad, output));
     grad = pad_rows(grad);
     log_sum = pad_rows(log_sum);
     const Values empty = {full_like(padded.query_, 0), full_like(widen(padded.key_), 0),
@@ -300,10 +302,11 @@ Values attend_backward(Call& call, Precision precision, Value grad, Value query,
   const std::pair random_key(convert(key_low, DType::kU32), convert(key_high, DType::kU32));
   const Attention attention(query, key, value, bias, {dropout, is_causal, scale, precision, random_key});
   const bool bias_is_learned = bias.defined() && wanted.at(3) != 0;
+  grad = attention.grouped(grad);
+  output = attention.grouped(output);
   const Gradients gradients = attention.is_long() && !bias_is_learned
-                                  ? attention.backward_by_blocks(attention.grouped(grad), attention.grouped(output),
-                                                                 attention.grouped(unsqueeze(log_sum, 3)))
-                                  : attention.backward(attention.grouped(grad));
+                                  ? attention.backward_by_blocks(grad, output, attention.grouped(unsqueeze(log_sum, 3)))
+                                  : attention.backward(grad, output);
   Values results;
   for (const auto& [gradient, input] :
        {std::pair(gradients.query, query), {gradients.key, key}, {gradients.value, value}}) {
