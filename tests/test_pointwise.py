@@ -67,3 +67,8 @@ def test_special_functions_over_a_wide_range(functions, x):
 def test_incomplete_gamma_over_a_wide_range():
     x = torch.cat([torch.logspace(-4, 4, 41, dtype=torch.float64), torch.tensor([0, math.inf])])
     assert_matches_cpu(lambda a, x: [torch.igamma(a, x), torch.igammac(a, x)], x[:, None], x)
+
+
+def test_a_large_total_keeps_its_digits():
+    x = torch.full((64, 64, 64), 0.1)
+    assert x.to("tpu").sum().item() == pytest.approx(x.double().sum().item(), rel=2e-5)

@@ -31,10 +31,16 @@ constexpr int kPartitions = 5;
 constexpr int kMapKey = 1;
 constexpr int kMapValue = 2;
 constexpr int kBoolOverride = 2;
+constexpr int kIntegerOverride = 3;
 
-std::string flag_turned_off(const std::string& name) {
-  return message_field(kOverrides,
-                       message_field(kMapKey, name) + message_field(kMapValue, integer_field(kBoolOverride, 0)));
+std::string flag(const std::string& name, int kind, int64_t value) {
+  return message_field(kOverrides, message_field(kMapKey, name) + message_field(kMapValue, integer_field(kind, value)));
+}
+
+// By default the CPU plugin's maximum and minimum may drop a NaN, and its loops leave half of an AVX-512 unit idle.
+std::string cpu_flags() {
+  return flag("xla_cpu_enable_fast_min_max", kBoolOverride, 0) +
+         flag("xla_cpu_prefer_vector_width", kIntegerOverride, 512);
 }
 
 }  // namespace
@@ -44,8 +50,7 @@ std::string compile_options(std::string_view platform_name, size_t argument_coun
   const std::string build =
       integer_field(kDeviceOrdinal, -1) + integer_field(kReplicas, 1) + integer_field(kPartitions, 1);
   const bool tupled = platform_name == "tpu" && argument_count > kMaxUntupledArguments;
-  // By default the CPU plugin's maximum and minimum may drop a NaN.
-  const std::string flags = platform_name == "cpu" ? flag_turned_off("xla_cpu_enable_fast_min_max") : "";
+  const std::string flags = platform_name == "cpu" ? cpu_flags() : "";
   return (tupled ? integer_field(kTupledArguments, 1) : "") + message_field(kBuildOptions, build) +
          integer_field(kPortable, 1) + flags;
 }
