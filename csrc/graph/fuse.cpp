@@ -1,12 +1,13 @@
 #include "graph/fuse.h"
 
+#include "graph/inlining.h"
 #include "hlo/ops.h"
 #include "hlo/passes.h"
 
 namespace torch_tpu::graph {
 
 Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& outputs,
- const std::vector<std::optional<SlotBits>>& fixed) {
+           const std::vector<std::optional<SlotBits>>& fixed) {
   hlo::Builder builder;
   hlo::Values values(trace.entries().size());
   std::vector<int32_t> inputs;
@@ -16,28 +17,21 @@ Fused fuse(std::string name, const Trace& trace, const std::vector<int32_t>& out
       inputs.push_back(id);
     }
   }
+  size_t slot_count = 0;
+  const auto next_slot = [&](hlo::DType dtype) {
+    // A fixed slot's parameter stays unused, and goes with the dead code.
+    const hlo::Value parameter = builder.parameter({dtype, {}});
+    const auto bits = fixed.empty() ? std::nullopt : fixed[slot_count++];
+    return bits ? array_constant(builder, {dtype, {}},
+                                 std::string(reinterpret_cast<const char*>(&*bits), byte_size(dtype)))
+                : parameter;
+  };
   hlo::Values checks;
   std::vector<int32_t> check_codes;
   for (const Trace::Node& node : trace.nodes()) {
-    const Fragment& fragment = *node.fragment;
-    hlo::Values arguments;
-    for (const int32_t id : trace.operands(node)) {
-      arguments.push_back(values[id]);
-    }
-    size_t position = node.first_slot;
-    for (const hlo::DType dtype : fragment.slot_types) {
-      // A fixed slot's parameter stays unused, and goes with the dead code.
-      arguments.push_back(builder.parameter({dtype, {}}));
-      if (const auto bits = fixed.empty() ? std::nullopt : fixed[position++]) {
-        const std::string bytes(reinterpret_cast<const char*>(&*bits), byte_size(dtype));
-        arguments.back() = array_constant(builder, {dtype, {}}, bytes);
-      }
-    }
-    const hlo::Values results = builder.inline_call(fragment.function, arguments);
-    const auto first_check = results.begin() + std::ssize(fragment.result_types);
-    std::copy(results.begin(), first_check, values.begin() + node.first_result);
-    checks.insert(checks.end(), first_check, results.end());
-    check_codes.insert(check_codes.end(), fragment.check_codes.begin(), fragment.check_codes.end());
+    const auto operand = [&](int32_t id) { return values[id]; };
+    std::ranges::copy(inline_fragment(builder, trace, node, values, operand, next_slot), std::back_inserter(checks));
+    std::ranges::copy(node.fragment->check_codes, std::back_inserter(check_codes));
   }
   hlo::Values results;
   for (const int32_t id : outputs) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "graph/inlining.h"
 #include "hlo/ops.h"
 #include "hlo/passes.h"
 
@@ -123,23 +124,16 @@ class Assembler {
     const Trace::Node& node = trace_.nodes()[index];
     const Fragment& fragment = *node.fragment;
     node_starts_.push_back({.first_value = builder_.value_count(), .node = index});
-    hlo::Values arguments;
-    for (const int32_t id : trace_.operands(node)) {
-      arguments.push_back(value(id));
-    }
-    for (const hlo::DType dtype : fragment.slot_types) {
-      arguments.push_back(next_slot(dtype));
-    }
-    const hlo::Values results = builder_.inline_call(fragment.function, arguments);
-    const size_t value_count = fragment.result_types.size();
-    std::copy_n(results.begin(), value_count, values_.begin() + node.first_result);
-    for (size_t i = 0; i < fragment.check_codes.size(); ++i) {
-      flag_ = where((flag_ == 0) & results[value_count + i], fragment.check_codes[i], flag_);
+    const hlo::Values checks = inline_fragment(
+        builder_, trace_, node, values_, [&](int32_t id) { return value(id); },
+        [&](hlo::DType dtype) { return next_slot(dtype); });
+    for (size_t i = 0; i < checks.size(); ++i) {
+      flag_ = where((flag_ == 0) & checks[i], fragment.check_codes[i], flag_);
       binding_.gives_flag = true;
     }
     flag_after_[index] = flag_;
     // Later nodes take the guarded value too. Otherwise XLA keeps both, and copies the donated input to do so.
-    for (int32_t id = node.first_result; id < node.first_result + static_cast<int32_t>(value_count); ++id) {
+    for (int32_t id = node.first_result; id < node.first_result + std::ssize(fragment.result_types); ++id) {
       if (std::ranges::binary_search(binding_.outputs, id)) {
         values_[id] = guarded_value(id);
       }
