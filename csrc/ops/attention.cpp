@@ -172,7 +172,9 @@ class Attention {
     row = row * query_.size(-2) + positions(weights, rows_axis(weights), corner.query);
     const Value column = positions(weights, last_axis(weights), corner.key);
     const Value bits = threefry(options_.random_key, {bitcast(row, DType::kU32), bitcast(column, DType::kU32)}).first;
-    return where(bits >= static_cast<int64_t>(options_.dropout * 0x1p32), weights * (1 / (1 - options_.dropout)), 0);
+    // Otherwise a TPU draws the bits again inside each product that uses them, at twice the cycles.
+    const Value kept = barrier({bits >= static_cast<int64_t>(options_.dropout * 0x1p32)})[0];
+    return where(kept, weights * (1 / (1 - options_.dropout)), 0);
   }
 
   // A row that may attend to nothing gets zeros, not NaN. Only a bias can cause one.

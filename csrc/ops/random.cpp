@@ -158,7 +158,8 @@ Values dropout(Call& call, Value x, Value probability, std::optional<bool> train
     return {x, full(call.builder(), {DType::kBool, x.dims()}, true)};
   }
   check_dtype(is_inexact(x.dtype()), x.dtype());
-  const Value kept = ~coin_flips(call, x.dims(), probability);
+  // Otherwise a TPU draws the mask inside each product that uses it, which takes minutes to compile.
+  const Value kept = barrier({~coin_flips(call, x.dims(), probability)})[0];
   return {masked_scale(x, kept, call.derived(probability, [](double p) { return p == 1 ? 0 : 1 / (1 - p); })), kept};
 }
 
