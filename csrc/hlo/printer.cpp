@@ -93,17 +93,28 @@ string quoted(std::string_view text) {
   return result + "\"";
 }
 
+// It is optional, but without it StableHLO folds a comparison of integer constants as if they were unsigned.
+string compare_type(DType dtype) {
+  return string("compare_type = #stablehlo<comparison_type ") +
+         (is_inexact(dtype)  ? "FLOAT"
+          : is_signed(dtype) ? "SIGNED"
+                             : "UNSIGNED") +
+         ">";
+}
+
 struct Spelling {
   string name;
   string attributes;
 };
 
-Spelling spell(const Instruction& op, const Type& result) {
+Spelling spell(const Instruction& op, const Function& function) {
+  const Type& result = function.types[op.results[0]];
   const std::vector<Dims>& l = op.lists;
   switch (op.opcode) {
     case Opcode::kElementwise: return {op.text, ""};
     case Opcode::kCompare:
-      return {"stablehlo.compare", "comparison_direction = #stablehlo<comparison_direction " + op.text + ">"};
+      return {"stablehlo.compare", "comparison_direction = #stablehlo<comparison_direction " + op.text + ">, " +
+                                       compare_type(function.types[op.operands[0]].dtype)};
     case Opcode::kConstant:
       return {"stablehlo.constant", "value = dense<" + literal(op.text, result) + "> : " + to_string(result)};
     case Opcode::kIota: return {"stablehlo.iota", "iota_dimension = " + i64(l[0][0])};
@@ -245,7 +256,7 @@ class Printer {
 
   // MLIR's generic syntax, which changes least between StableHLO's versions.
   void instruction(const Instruction& op) {
-    const Spelling spelling = spell(op, function_.types[op.results[0]]);
+    const Spelling spelling = spell(op, function_);
     out_ += "  ";
     values(op.results);
     out_ += " = \"" + spelling.name + "\"(";
