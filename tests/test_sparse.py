@@ -32,6 +32,34 @@ def test_sparse_gradients_train(layer, optimizer):
     assert_close(train("tpu"), train("cpu"))
 
 
+@pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+@pytest.mark.parametrize(
+    "optimizer",
+    [torch.optim.SGD, functools.partial(torch.optim.SGD, momentum=0.9), torch.optim.SparseAdam, torch.optim.Adagrad],
+)
+def test_a_bad_index_leaves_weights_and_moments_alone(optimizer):
+    model = torch.nn.Embedding(6, 3, sparse=True).to("tpu")
+    stepper = optimizer(model.parameters(), lr=0.1)
+
+    def step(tokens):
+        stepper.zero_grad()
+        model(torch.tensor(tokens, device="tpu")).square().sum().backward()
+        stepper.step()
+        torch.tpu.synchronize()
+
+    def snapshot():
+        moments = [value for name, value in stepper.state[model.weight].items() if name != "step"]
+        return [tensor.detach().cpu().to_dense() for tensor in (model.weight, *moments)]
+
+    step([4, 1, 4])
+    before = snapshot()
+    with pytest.raises(IndexError, match="embedding"):
+        step([4, 6, 0])
+    assert_close(snapshot(), before, rtol=0, atol=0)
+    step([4, 1, 4])
+    assert not torch.equal(snapshot()[0], before[0])
+
+
 def test_conversions_keep_the_values():
     x = torch.tensor([[0.0, 2, 0], [0, 0, 0], [3, 0, 4]])
     assert_close(x.to("tpu").to_sparse().cpu(), x.to_sparse())

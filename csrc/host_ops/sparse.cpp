@@ -20,6 +20,7 @@
 #include <ATen/ops/indices_native.h>
 #include <ATen/ops/is_coalesced_native.h>
 #include <ATen/ops/mul_native.h>
+#include <ATen/ops/neg_native.h>
 #include <ATen/ops/resize_as_sparse_native.h>
 #include <ATen/ops/sparse_dim_native.h>
 #include <ATen/ops/sparse_resize_and_clear_native.h>
@@ -27,7 +28,9 @@
 #include <ATen/ops/values_native.h>
 #include <ATen/ops/zero_native.h>
 
+#include "device/autograd_state.h"
 #include "device/backend.h"
+#include "device/tensor.h"
 #include "dispatch/host_kernels.h"
 
 namespace torch_tpu::host_ops {
@@ -51,6 +54,13 @@ void check_same_size(const char* op, const at::Tensor& a, const at::Tensor& b) {
   TORCH_CHECK(a.sizes() == b.sizes(), op, ": expected operands of one size, but got ", a.sizes(), " and ", b.sizes());
 }
 
+// The device cannot undo a sparse update, as it does a dense one, so a bad index has to raise before it.
+void raise_faults_before_update(const at::Tensor& self, const at::Tensor& out) {
+  if (self.is_same(out) && !device::in_backward_pass()) {
+    device::queue_of(out.is_sparse() ? out._values() : out).synchronize();
+  }
+}
+
 at::Tensor coalesce(const at::Tensor& self) {
   if (self._nnz() < 2) {
     return self.clone()._coalesced_(true);
@@ -72,6 +82,7 @@ at::Tensor& add_out(const at::Tensor& self, const at::Tensor& other, const at::S
   TORCH_CHECK(c10::canCast(c10::promoteTypes(self.scalar_type(), other.scalar_type()), out.scalar_type()),
               "add: the result can't be cast to the desired output type ", out.scalar_type());
   check_same_size("add", self, other);
+  raise_faults_before_update(self, out);
   const at::Tensor terms = (alpha.equal(1) ? other._values() : other._values().mul(alpha)).to(out.scalar_type());
   if (!self.is_sparse()) {
     return out.resize_(self.sizes())
@@ -92,7 +103,15 @@ at::Tensor& mul_out(const at::Tensor& self, const at::Tensor& other, at::Tensor&
   const at::Tensor& factor = self.is_sparse() ? other : self;
   TORCH_CHECK_NOT_IMPLEMENTED(factor.dim() == 0,
                               "on the \"tpu\" device, a sparse tensor can be multiplied only by a number");
+  raise_faults_before_update(sparse, out);
   return out.copy_(with_entries(sparse, sparse._indices(), sparse._values().mul(factor), sparse.is_coalesced()));
+}
+
+at::Tensor to_layout(const at::Tensor& self, std::optional<c10::Layout> layout, at::OptionalIntArrayRef block,
+                     std::optional<int64_t> dense_dims) {
+  TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kSparse) == at::kSparse, "the \"tpu\" device does not hold ", *layout,
+                              " tensors");
+  return at::native::dense_to_sparse(self, layout, block, dense_dims);
 }
 
 void refuse(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
@@ -103,10 +122,8 @@ void refuse(const c10::OperatorHandle& op, torch::jit::Stack* /*stack*/) {
 }  // namespace
 
 TPU_KERNELS(sparse, dense_library) {
-  using ToLayout =
-      at::Tensor (*)(const at::Tensor&, std::optional<c10::Layout>, at::OptionalIntArrayRef, std::optional<int64_t>);
   using ToSparseDims = at::Tensor (*)(const at::Tensor&, int64_t);
-  dense_library.impl("_to_sparse", static_cast<ToLayout>(at::native::dense_to_sparse));
+  dense_library.impl("_to_sparse", to_layout);
   dense_library.impl("_to_sparse.sparse_dim", static_cast<ToSparseDims>(at::native::dense_to_sparse));
 
   torch::Library& library = device::kernel_library("aten", c10::DispatchKey::SparsePrivateUse1);
@@ -134,6 +151,7 @@ TPU_KERNELS(sparse, dense_library) {
   library.impl("add_.Tensor", at::native::add_sparse_);
   library.impl("mul.Tensor", at::native::mul_sparse);
   library.impl("mul_.Tensor", at::native::mul_sparse_);
+  library.impl("neg", at::native::neg_sparse);
   library.impl("add.out", add_out);
   library.impl("mul.out", mul_out);
   library.impl("_coalesce", coalesce);
