@@ -49,8 +49,30 @@ def test_a_result_cannot_land_in_a_cpu_scalar():
 def test_what_the_device_does_not_hold_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="ComplexHalf"):
         torch.empty(2, dtype=torch.complex32, device="tpu")
-    with pytest.raises(NotImplementedError, match="Sparse"):
-        torch.eye(2).to_sparse_csr().to("tpu").to_dense()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda x: x.cpu().to_sparse_csr().to("tpu"), "CSR"),
+        (lambda x: x.to_sparse_csc(), "CSC"),
+        (lambda x: x.to_sparse(layout=torch.sparse_bsr, blocksize=(1, 1)), "SparseBsr"),
+        (lambda x: torch.sparse_csr_tensor([0, 1, 2], [0, 1], [1.0, 2.0], device="tpu"), "CSR"),
+        (lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8), "quantized"),
+        (lambda x: torch.quantize_per_tensor(x.cpu(), 0.1, 0, torch.qint8).to("tpu"), "quantized"),
+        (lambda x: torch.nested.as_nested_tensor([x, x[:1]]), "nested"),
+        (lambda x: torch.nested.nested_tensor([x.cpu(), x.cpu()[:1]]).to("tpu"), "nested"),
+    ],
+)
+def test_a_layout_that_the_device_does_not_hold_is_refused_by_name(make, name):
+    with pytest.raises(NotImplementedError, match=f"does not hold .*{name}"):
+        make(torch.eye(2).to("tpu"))
+
+
+def test_a_refused_dtype_names_the_op():
+    with pytest.raises(NotImplementedError, match="gelu: not implemented for 'Long'"):
+        torch.nn.functional.gelu(torch.ones(2, dtype=torch.int64, device="tpu"))
 
 
 def test_a_tensor_too_large_for_the_device_is_refused_at_once():

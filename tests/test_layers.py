@@ -56,6 +56,10 @@ def test_normalization_survives_a_large_mean():
     assert_close(F.layer_norm(x.to("tpu"), [64]).cpu(), F.layer_norm(x.double(), [64]).float(), rtol=0, atol=2e-3)
 
 
+def test_a_constant_row_normalizes_to_zero():
+    assert not F.layer_norm(torch.ones(2, 41).to("tpu"), (41,)).any()
+
+
 def test_a_cumulative_batch_norm_compiles_once():
     layer, x = nn.BatchNorm1d(3, momentum=None), torch.randn(5, 3)
     ours = copy.deepcopy(layer).to("tpu")

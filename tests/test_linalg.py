@@ -21,6 +21,15 @@ def test_a_matrix_that_is_not_positive_definite_raises():
     assert linalg.cholesky_ex(torch.stack([bad.abs(), bad])).info.tolist() == [0, 3]
 
 
+def test_matrices_of_one_element():
+    # Their positions are constants, which StableHLO compares before XLA sees them.
+    def factors(a):
+        return linalg.lu(a), linalg.qr(a), linalg.svdvals(a), linalg.eigvalsh(a), linalg.inv(a), linalg.cholesky(a)
+
+    a = torch.tensor([[0.7]])
+    assert_close(factors(a.to("tpu")), factors(a), check_device=False)
+
+
 def test_a_singular_matrix_raises():
     singular = torch.ones(3, 3, device="tpu")
     with pytest.raises(linalg.LinAlgError, match="singular"):
@@ -50,6 +59,32 @@ def test_eigh_of_nearly_diagonal_and_degenerate_matrices():
     values, vectors = (x.cpu() for x in linalg.eigh(a.to("tpu")))
     assert_close(values, linalg.eigvalsh(a), rtol=0, atol=1e-12)
     assert_close(vectors * values[:, None] @ vectors.mT, a, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128])
+def test_eig_of_awkward_matrices(dtype):
+    full, eye = torch.randn(12, 12, dtype=dtype), torch.eye(12, dtype=dtype)
+    grades = torch.logspace(0, 8, 12)
+    plain = [full, full + full.mH, full - full.mH, eye.roll(1, 0), eye, 0 * eye, torch.ones_like(eye)]
+    a = torch.stack(
+        [*plain, full.triu(), full * 1e25, full * 1e-25, full * grades / grades[:, None], eye.roll(1, 1).triu()]
+    )
+    values, vectors = (x.cpu() for x in linalg.eig(a.to("tpu")))
+    bound = 100 * torch.finfo(dtype).eps
+    expected = linalg.eigvals(a.to(torch.complex128))
+    distances = (values[:, None] - expected[..., None]).abs() / (expected.abs().amax(1)[:, None, None] + 1e-30)
+    assert max(distances.amin(1).max(), distances.amin(2).max()) < bound
+    residuals = a.to(vectors.dtype) @ vectors - vectors * values[:, None]
+    assert (residuals.abs().amax((1, 2)) <= bound * a.abs().amax((1, 2)) + 1e-29).all()
+    assert_close(vectors.norm(dim=1), torch.ones_like(values.real))
+    assert (linalg.matrix_rank(vectors[: len(plain)], rtol=1e-5) == 12).all()
+
+
+def test_eigenvalues_of_a_real_matrix_are_real_or_exact_pairs():
+    a = torch.randn(20, 7, 7)
+    values = linalg.eigvals(a.to("tpu")).cpu()
+    assert torch.equal((values.imag == 0).sum(1), (linalg.eigvals(a).imag == 0).sum(1))
+    assert torch.equal(values[values.imag > 0].conj(), values.roll(-1, 1)[values.imag > 0])
 
 
 def test_ldl_with_blocks_of_two_rows():
@@ -90,3 +125,15 @@ def test_quantized_products():
     rows, columns = torch.rand(32, 1), torch.rand(1, 16)
     actual = torch._scaled_mm(*(x.to("tpu") for x in (a, b, rows, columns)), out_dtype=torch.float32)
     assert_close(actual.cpu(), a.float() @ b.float() * rows * columns)
+    by_rows = torch.nn.functional.ScalingType.RowWise
+    a8, b8, rows8, columns8 = (x.to("tpu") for x in (a, b, rows, columns))
+    newer = torch.nn.functional.scaled_mm(a8, b8, rows8, by_rows, columns8, by_rows, output_dtype=torch.float32)
+    assert_close(newer.cpu(), actual.cpu())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_product_with_int8_weights(dtype):
+    x, scales = torch.randint(-4, 5, (3, 32)).to(dtype), (torch.arange(1, 9) / 8).to(dtype)
+    weight = torch.randint(-128, 128, (8, 32), dtype=torch.int8)
+    actual = torch._weight_int8pack_mm(*(t.to("tpu") for t in (x, weight, scales)))
+    assert_close(actual.cpu(), torch._weight_int8pack_mm(x, weight, scales))

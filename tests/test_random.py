@@ -115,14 +115,18 @@ def test_neighbours_and_successive_draws_are_uncorrelated():
 
 
 def test_numbers_do_not_depend_on_where_the_graph_is_cut():
+    others = (
+        torch.poisson,
+        torch._standard_gamma,
+        lambda x: torch.binomial(x, x / 40),
+        lambda x: torch.multinomial(x, 5),
+        lambda x: torch.multinomial(x, 5, replacement=True),
+        lambda x: torch.randperm(len(x), device=x.device),
+    )
+
     def run(after_each):
         torch.manual_seed(7)
-        return [
-            after_each(torch.rand(5, 7, device="tpu")),
-            after_each(torch.randint(100, (9,), device="tpu")),
-            after_each(torch.nn.functional.dropout(torch.ones(3, 11, device="tpu"))),
-            after_each(torch.randperm(13, device="tpu")),
-        ]
+        return [after_each(draw(torch.full((35,), 12.0, device="tpu"))) for draw in (*DRAWS.values(), *others)]
 
     for cut, whole in zip(run(torch.Tensor.cpu), run(lambda x: x), strict=True):
         assert torch.equal(cut, whole.cpu())

@@ -228,6 +228,8 @@ Plan make_plan(const Op& op, const Form& form, ArgumentList arguments, hlo::Prec
                                             : lower_once(draft, op, form, arguments, precision);
     aim_at_destinations(outputs, op, form, arguments);
     return std::move(draft).finish(std::move(outputs));
+  } catch (const c10::NotImplementedError& error) {
+    TORCH_CHECK_NOT_IMPLEMENTED(false, op.name, ": ", error.msg());
   } catch (const std::runtime_error& error) {
     TORCH_CHECK(false, op.name, ": ", error.what());
   } catch (const std::out_of_range&) {

@@ -24,7 +24,7 @@ Value through_tanh(Value grad, Value output) { return grad * (1 - output * outpu
 
 // The values and the gates of a gated linear unit.
 std::array<Value, 2> halves(Value x, int64_t dim) {
-  check_floating("glu", x);
+  floating(x);
   TORCH_CHECK(x.rank() > 0, "glu does not support 0-dimensional tensors");
   const int64_t axis = wrap_axis(dim, x.rank());
   TORCH_CHECK(x.size(axis) % 2 == 0, "Halving dimension must be even, but dimension ", axis, " is size ", x.size(axis));
@@ -69,7 +69,7 @@ Value glu_backward_jvp(Ignored /*grad_input*/, Value grad_output, Value self, Va
 
 // One side's share of `count` gates, each as wide as `state`.
 Value biased_gates(Value gates, Value bias, Value state, int64_t count) {
-  check_floating("a recurrent cell", state);
+  floating(state);
   check_same_dtype(state, gates);
   check_same_dtype(state, bias);
   TORCH_CHECK(state.rank() == 2 && gates.dims() == Dims({state.size(0), count * state.size(1)}), "gates of size ",

@@ -146,7 +146,7 @@ class Sampler {
                 "grid_sampler(): unknown interpolation or padding mode");
     TORCH_CHECK(count == 2 || static_cast<Interpolation>(interpolation) != Interpolation::kCubic,
                 "grid_sampler(): bicubic interpolation only supports 4D input");
-    check_floating("grid_sampler", input);
+    floating(input);
     check_same_dtype(input, grid);
   }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "ops/indices.h"
+#include "ops/numerics.h"
 
 namespace torch_tpu::ops {
 namespace {
@@ -44,12 +45,8 @@ std::pair<Value, Value> outer_edges(Call& call, Value samples, const Bounds& bou
   return {where(low == high, low - margin, low), where(low == high, high + margin, high)};
 }
 
-void check_samples(Value x) {
-  TORCH_CHECK_NOT_IMPLEMENTED(is_float(x.dtype()), "histograms are not implemented for ", torch_name(x.dtype()));
-}
-
 Value histc(Call& call, Value x, int64_t count, double min, double max) {
-  check_samples(x);
+  floating(x);
   TORCH_CHECK(count > 0, "bins must be > 0, but got ", count, " for dimension 0");
   const Value samples = widen(flattened(x));
   const auto [low, high] = outer_edges(call, samples, min == max ? Bounds() : Bounds({min, max}), 1);
@@ -62,7 +59,7 @@ Value histc(Call& call, Value x, int64_t count, double min, double max) {
 
 // One vector for each coordinate of the samples, which run along the last axis.
 Values columns_of(Value x, size_t count) {
-  check_samples(x);
+  floating(x);
   TORCH_CHECK(x.rank() >= 2, "torch.histogramdd: input tensor should have at least 2 dimensions, but got ", x.rank());
   TORCH_CHECK(std::cmp_equal(x.size(-1), count),
               "histogramdd: The size of bins must be equal to the innermost dimension of the input.");

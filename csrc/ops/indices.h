@@ -71,6 +71,8 @@ Value insertion_points(Value sorted, Value x, Side side);
 // A vector of `steps` numbers from one scalar to another, both included.
 Value evenly_spaced(Value start, Value end, int64_t steps, DType dtype);
 
+// In the dtype of `x`.
+Value mean(Value x, const Dims& axes);
 // The p-norm of each slice over `axes`, in the real type to compute in.
 Value vector_norm(Value x, double p, const Dims& axes, bool keep = false);
 

@@ -7,10 +7,6 @@
 
 namespace torch_tpu::ops {
 
-inline void check_floating(const char* op, Value x) {
-  TORCH_CHECK_NOT_IMPLEMENTED(is_float(x.dtype()), "\"", op, "\" not implemented for '", torch_name(x.dtype()), "'");
-}
-
 // An absent `other` passes.
 inline void check_same_dtype(Value x, Value other) {
   TORCH_CHECK(!other.defined() || other.dtype() == x.dtype(), "expected scalar type ", torch_name(x.dtype()),
@@ -31,8 +27,6 @@ inline Value spread_along(Value part, Value like, const Dims& axes) {
 inline Value spread_over(Value reduced, Value like, const Dims& axes) {
   return spread_along(reduced, like, other_axes(like.rank(), axes));
 }
-
-inline Value mean_over(Value x, const Dims& axes) { return sum(x, axes) / product(pick(x.dims(), axes)); }
 
 // From `x` of [batch, rows, ...] and `indices` of [batch, count], the [batch, count, ...] rows that they name.
 inline Indexing batched_rows(Value x) { return {range(2, x.rank()), {1}, {0}, {0}, {1}, 2}; }

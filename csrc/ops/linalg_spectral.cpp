@@ -11,15 +11,6 @@
 namespace torch_tpu::ops {
 namespace {
 
-Dims matrix_axes(Value matrix) { return {matrix.rank() - 2, matrix.rank() - 1}; }
-Value squared_size(Value x) { return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x); }
-
-// Dividing a matrix by this keeps the squares of its elements from overflowing and vanishing.
-Value magnitude(Value matrix) {
-  const Value largest = amax(abs(matrix), matrix_axes(matrix), true);
-  return where(largest > 0, pow(2, clamp(round(log(largest) * std::numbers::log2e), -120, 120)), 1);
-}
-
 // An orthogonal matrix as LAPACK stores it: a product of reflections I - tau * v * v^H, each v below the diagonal.
 struct Reflections {
   Value packed;
@@ -89,11 +80,6 @@ Value apply_reflections(Call& call, Value packed, Value tau, Value b, bool left,
   return column_major(call, 0, left ? q.apply(b, use_adjoint) : adjoint(q.apply(adjoint(b), !use_adjoint)));
 }
 
-void check_finite(Call& call, Value a) {
-  call.check(~is_finite(a), Fault::kLinAlg,
-             "The algorithm failed to converge because the input matrix contained non-finite values.");
-}
-
 Value rows_of(Value matrix, int64_t start, int64_t limit) {
   return slice_axis(matrix, matrix.rank() - 2, start, limit);
 }
@@ -115,7 +101,7 @@ class Rotations {
         where(size > bound, copy_sign(1 / (abs(cotangent) + sqrt(1 + square(cotangent))), cotangent), 0);
     const Value cosine = 1 / sqrt(1 + square(tangent));
     sine_ = scaled(unit(overlap), cosine * tangent);
-    versine_ = squared_size(sine_) / (1 + cosine);
+    versine_ = squared_magnitude(sine_) / (1 + cosine);
     unsettled_ = any((size > noise * bound) & (tangent != 0));
   }
 
@@ -199,7 +185,7 @@ Value orthogonalize_rows(Value matrix, int64_t length) {
   const Value settled = until_settled({with_even_rows(matrix)}, [&](Values& state) {
     const Value top = slice_axis(top_half(state[0]), axis, 0, length);
     const Value bottom = slice_axis(bottom_half(state[0]), axis, 0, length);
-    const Rotations rotations(sum(squared_size(top), {axis}, true), sum(squared_size(bottom), {axis}, true),
+    const Rotations rotations(sum(squared_magnitude(top), {axis}, true), sum(squared_magnitude(bottom), {axis}, true),
                               sum(top * conj(bottom), {axis}, true), 2 * std::sqrt(length));
     state[0] = rotations.apply(state[0]);
     return rotations.unsettled();
@@ -229,7 +215,7 @@ Svd factor_svd(Value a, bool full_matrices) {
   const Reflections q = factor_qr(scaled(a, 1 / scale));
   const Value r = upper_triangle(top_left(q.packed, size, size));
   const Value rotated = orthogonalize_rows(concatenate({r, identity(a, size, size)}, axis + 1), size);
-  const Value norms = sqrt(sum(squared_size(top_left(rotated, size, size)), {axis + 1}));
+  const Value norms = sqrt(sum(squared_magnitude(top_left(rotated, size, size)), {axis + 1}));
   const Values sorted = sort_rows(norms, rotated, true);
   const Value ordered = sorted[1];
 
@@ -286,7 +272,7 @@ Values least_squares(Call& call, Value a, Value b, Value cutoff, const std::opti
   const Value rank = convert(sum(convert(kept, DType::kS32), {axis}), DType::kS64);
   const bool has_residuals = a.size(-2) > a.size(-1) && driver != "gelsy";
   return {is_vector ? squeeze(solution, axis + 1) : column_major(call, 0, solution),
-          has_residuals ? sum(squared_size(multiply(a, solution) - targets), {axis}) : nothing(values),
+          has_residuals ? sum(squared_magnitude(multiply(a, solution) - targets), {axis}) : nothing(values),
           driver == "gels" ? nothing(rank) : rank, driver == "gelsd" || driver == "gelss" ? values : nothing(values)};
 }
 

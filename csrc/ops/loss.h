@@ -10,7 +10,7 @@ constexpr int64_t kMeanReduction = 1;
 
 inline Value reduce_losses(Value losses, int64_t reduction) {
   const Dims axes = range(0, losses.rank());
-  return reduction == kNoReduction ? losses : reduction == kMeanReduction ? mean_over(losses, axes) : sum(losses, axes);
+  return reduction == kNoReduction ? losses : reduction == kMeanReduction ? mean(losses, axes) : sum(losses, axes);
 }
 
 // The gradient of each of `count` losses, which broadcasts to their shape.

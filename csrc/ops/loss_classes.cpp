@@ -37,7 +37,7 @@ class Labels {
 };
 
 Values nll_loss(Call& call, Value self, Value target, Value weight, int64_t reduction, int64_t ignored) {
-  check_floating("nll_loss", self);
+  floating(self);
   check_same_dtype(self, weight);
   const Value x = widen(self);
   const Labels labels(call, x, target, ignored);
@@ -55,7 +55,7 @@ Values nll_loss(Call& call, Value self, Value target, Value weight, int64_t redu
 
 Value nll_loss_backward(Call& call, Value grad_output, Value self, Value target, Value weight, int64_t reduction,
                         int64_t ignored, Value total_weight) {
-  check_floating("nll_loss_backward", self);
+  floating(self);
   const Value x = widen(self);
   const Labels labels(call, x, target, ignored);
   const Value weights = labels.weights(weight, x);
@@ -82,8 +82,8 @@ void check_spatial_labels(Value self, Value target, Value weight) {
 }
 
 // The margin losses take a matrix of samples and classes, or a single sample.
-Value as_samples(const char* op, Value self, Value target) {
-  check_floating(op, self);
+Value as_samples(Value self, Value target) {
+  floating(self);
   TORCH_CHECK(self.rank() == 0 || (self.rank() <= 2 && self.size(-1) != 0),
               "Expected non-empty vector or matrix with optional 0-dim batch size, but got: ", to_string(self.dims()));
   TORCH_CHECK(target.dtype() == DType::kS64, "expected scalar type Long but found ", torch_name(target.dtype()));
@@ -107,7 +107,7 @@ struct Shortfalls {
 
   static Value checked_samples(Value self, Value target, int64_t power, Value weight) {
     TORCH_CHECK(power == 1 || power == 2, "only p == 1 and p == 2 supported");
-    const Value x = as_samples("multi_margin_loss", self, target);
+    const Value x = as_samples(self, target);
     TORCH_CHECK(target.rank() <= 1 && target.numel() == x.size(0), "inconsistent target size, expected ", x.size(0),
                 " but got ", to_string(target.dims()));
     TORCH_CHECK(!weight.defined() || (weight.rank() <= 1 && weight.numel() == x.size(1)),
@@ -124,7 +124,7 @@ struct Shortfalls {
 Value multi_margin_loss(Call& call, Value self, Value target, double power, Value margin, Value weight,
                         int64_t reduction) {
   const Shortfalls s(call, self, target, static_cast<int64_t>(power), margin, weight);
-  const Value losses = mean_over((power == 2 ? square(s.amounts) : s.amounts) * s.weights, {1});
+  const Value losses = mean((power == 2 ? square(s.amounts) : s.amounts) * s.weights, {1});
   return convert(reduce_losses(reshape(losses, target.dims()), reduction), self.dtype());
 }
 
@@ -138,7 +138,7 @@ Value multi_margin_loss_backward(Call& call, Value grad_output, Value self, Valu
 
 // Every pair of a right class (axis 1) and a wrong one (axis 2).
 struct ClassPairs {
-  ClassPairs(Call& call, Value self, Value target) : x(as_samples("multilabel_margin_loss", self, target)) {
+  ClassPairs(Call& call, Value self, Value target) : x(as_samples(self, target)) {
     TORCH_CHECK(self.rank() == 2 ? target.dims() == self.dims() : target.rank() <= 1 && target.numel() == self.numel(),
                 "inconsistent target size: ", to_string(target.dims()), " for input of size: ", to_string(self.dims()));
     const int64_t classes = x.size(1);

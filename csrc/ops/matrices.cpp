@@ -1,5 +1,7 @@
 #include "ops/matrices.h"
 
+#include <numbers>
+
 #include "ops/define.h"
 
 namespace torch_tpu::ops {
@@ -97,6 +99,11 @@ Value first_true(Value flags) {
   return where(first == none, 0, first);
 }
 
+Value magnitude(Value matrix) {
+  const Value largest = amax(abs(matrix), {matrix.rank() - 2, matrix.rank() - 1}, true);
+  return where(largest > 0, pow(2, clamp(round(log(largest) * std::numbers::log2e), -120, 120)), 1);
+}
+
 Value nothing(Value like) { return full(like.builder(), {like.dtype(), {0}}, 0); }
 
 void check_matrices(Value matrix, const char* op, const char* argument) {
@@ -112,6 +119,11 @@ void check_square(Value matrix, const char* op, const char* argument) {
   TORCH_CHECK(matrix.size(-2) == matrix.size(-1), op, ": ", argument,
               " must be batches of square matrices, but they are ", matrix.size(-2), " by ", matrix.size(-1),
               " matrices");
+}
+
+void check_finite(Call& call, Value matrix) {
+  call.check(~is_finite(matrix), Fault::kLinAlg,
+             "The algorithm failed to converge because the input matrix contained non-finite values.");
 }
 
 Value column_major(Call& call, size_t result, Value matrix) {

@@ -40,12 +40,18 @@ Value pivot_size(Value x);
 // The int32 position of the first true element along the last axis, counted from 1; or 0.
 Value first_true(Value flags);
 
+// A power of two. Dividing a matrix by it keeps the squares of its elements from overflowing and vanishing.
+Value magnitude(Value matrix);
+
 // What stands in for a result that the caller did not ask for.
 Value nothing(Value like);
 
 // Raises unless `matrix` is a batch of matrices in 32-bit or 64-bit floats, real or complex.
 void check_matrices(Value matrix, const char* op, const char* argument = "A");
 void check_square(Value matrix, const char* op, const char* argument = "A");
+
+// Fails the call as an iteration that did not converge.
+void check_finite(Call& call, Value matrix);
 
 // Gives a result the strides that LAPACK would.
 Value column_major(Call& call, size_t result, Value matrix);

@@ -28,8 +28,8 @@ Dims normalized_axes(Value x, const Dims& shape, Value weight, Value bias = {}) 
 
 // The gradient of x, given that of `standard` = (x - mean) * rstd.
 Value standardize_backward(Value grad, Value standard, Value rstd, const Dims& axes) {
-  const Value offset = spread_over(mean_over(grad, axes), grad, axes);
-  const Value slope = spread_over(mean_over(grad * standard, axes), grad, axes);
+  const Value offset = spread_over(mean(grad, axes), grad, axes);
+  const Value slope = spread_over(mean(grad * standard, axes), grad, axes);
   return (grad - offset - standard * slope) * spread_over(rstd, grad, axes);
 }
 
@@ -66,11 +66,11 @@ Values layer_norm_backward(Value grad_output, Value input, const Dims& shape, Va
 
 Values rms_norm(Call& call, Value input, const Dims& shape, Value weight, std::optional<double> eps) {
   const Dims axes = normalized_axes(input, shape, weight);
-  check_floating("rms_norm", input);
+  floating(input);
   const Value x = widen(input);
   const double resolution =
       x.dtype() == DType::kF64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
-  const Value rstd = rsqrt(mean_over(x * x, axes) + eps.value_or(resolution));
+  const Value rstd = rsqrt(mean(x * x, axes) + eps.value_or(resolution));
   call.keep_memory_format(0, input);
   return {convert(scaled(x * spread_over(rstd, x, axes), weight, axes), input.dtype()), keep_axes(rstd, axes)};
 }
@@ -87,7 +87,7 @@ Values rms_norm_backward(Value grad_output, Value input, const Dims& shape, Valu
   if (wanted[0] != 0) {
     const Value inner = scaled(grad, weight, axes);
     grads[0] =
-        convert((inner - standard * spread_over(mean_over(inner * standard, axes), x, axes)) * scale, input.dtype());
+        convert((inner - standard * spread_over(mean(inner * standard, axes), x, axes)) * scale, input.dtype());
   }
   if (wanted[1] != 0 && weight.defined()) {
     grads[1] = convert(sum(grad * standard, other_axes(x.rank(), axes)), weight.dtype());
@@ -173,7 +173,7 @@ Values group_norm_backward(Call& call, Value grad_output, Value input, Value mea
 }
 
 Values weight_norm(Value direction, Value gain, int64_t dim) {
-  check_floating("weight_norm", direction);
+  floating(direction);
   const Dims axes = other_axes(direction.rank(), {wrap_axis(dim, direction.rank())});
   const Value v = widen(direction);
   const Value norms = reshape(sqrt(sum(v * v, axes)), gain.dims());

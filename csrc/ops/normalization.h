@@ -6,7 +6,7 @@ namespace torch_tpu::ops {
 
 // Parameters have the input's dtype, or all are float32 beside a narrow float. Returns their dtype.
 inline DType check_parameter_dtypes(const char* op, Value input, const Values& parameters) {
-  check_floating(op, input);
+  floating(input);
   std::optional<DType> shared;
   for (const Value parameter : parameters) {
     if (parameter.defined()) {
@@ -26,9 +26,9 @@ struct Moments {
 
 // In two passes: the mean of squares less the squared mean loses every digit when the mean is large.
 inline Moments moments(Value x, const Dims& axes) {
-  const Value mean = mean_over(x, axes);
-  const Value centered = x - spread_over(mean, x, axes);
-  return {mean, mean_over(centered * centered, axes)};
+  const Value center = mean(x, axes);
+  const Value centered = x - spread_over(center, x, axes);
+  return {center, mean(centered * centered, axes)};
 }
 
 inline Value standardized(Value x, Value mean, Value rstd, const Dims& axes) {

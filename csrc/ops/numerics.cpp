@@ -7,7 +7,7 @@
 namespace torch_tpu::ops {
 
 void check_dtype(bool supported, DType dtype) {
-  TORCH_CHECK_NOT_IMPLEMENTED(supported, "this operator is not implemented for '", torch_name(dtype), "'");
+  TORCH_CHECK_NOT_IMPLEMENTED(supported, "not implemented for '", torch_name(dtype), "'");
 }
 
 Value floating(Value x) {

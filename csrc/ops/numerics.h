@@ -37,6 +37,9 @@ Value scaled(Value x, const Operand& factor);
 Value is_infinite(Value x);
 Value truncate(Value x);
 inline Value square(Value x) { return x * x; }
+inline Value squared_magnitude(Value x) {
+  return is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x);
+}
 // log(1 + exp(x)), without overflow.
 Value log1p_exp(Value x);
 // log(exp(a) + exp(b)), likewise.

@@ -161,7 +161,7 @@ Values irregular_maxima(Value x, int64_t count, const std::function<Value(Value,
 
 template <int64_t Count>
 Values adaptive_max_pool(Call& call, Value self) {
-  check_floating("adaptive_max_pool", self);
+  floating(self);
   const Dims dims = call.result().dims;
   if (product(dims) == 0) {
     return {full(call.builder(), call.result(0), 0), full(call.builder(), call.result(1), 0)};
@@ -188,7 +188,7 @@ Values adaptive_max_pool(Call& call, Value self) {
 
 template <int64_t Count>
 Values fractional_max_pool(Call& call, Value self, const Dims& kernel, const Dims& sizes, Value random_samples) {
-  check_floating("fractional_max_pool", self);
+  floating(self);
   check_same_dtype(self, random_samples);
   const int64_t batch = self.rank() == Count + 2 ? self.size(0) : 1;
   const int64_t channels = self.size(-Count - 1);

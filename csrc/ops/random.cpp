@@ -287,7 +287,7 @@ TPU_OPS(random) {
   define("bernoulli_.Tensor", lowering<bernoulli_of_tensor>);
   define("bernoulli_.float", lowering<bernoulli>).validate(check_probability);
   define("native_dropout", lowering<dropout>);
-  pointwise("native_dropout_backward", lowering<masked_scale>).raw(1).gives(Gives::kFirst);
+  pointwise("native_dropout_backward", lowering<masked_scale>).raw(1);
 
   define("random_", [](Call& call, Value self) { return integers(call, self, {}, {}); });
   define("random_.to", [](Call& call, Value self, Value to) {

@@ -18,11 +18,11 @@ Value fill_range(Call& call, Ignored /*self*/, Value start, Factor step) {
   return reshape(convert_rounding(convert(start, index.dtype()) + step * index, dtype), dims);
 }
 
-// The ends take the result's dtype first, as in PyTorch.
+// The ends take the result's dtype first, as in PyTorch, unless there is only one point.
 Value spaced_points(Value start, Value end, int64_t steps, DType dtype) {
   TORCH_CHECK_NOT_IMPLEMENTED(dtype != DType::kBool, "linspace and logspace are not implemented for Bool");
   // Integer results are truncated, so float32 would leave some of them off by one.
-  return evenly_spaced(convert_rounding(start, dtype), convert_rounding(end, dtype), steps,
+  return evenly_spaced(steps == 1 ? start : convert_rounding(start, dtype), convert_rounding(end, dtype), steps,
                        is_integer(dtype) ? DType::kF64 : math_type(dtype));
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/indices.h"
+#include "ops/numerics.h"
 
 namespace torch_tpu::ops {
 namespace {
@@ -26,16 +27,6 @@ Value product_as(Value x, DType dtype, const Dims& axes) {
   const Value factors = widen(convert_rounding(x, dtype));
   return convert(reduce(factors, scalar_like(factors, 1), axes, [](Value a, Value b) { return a * b; }), dtype);
 }
-
-Value mean(Value x, const Dims& axes) {
-  const Value total = sum(x, axes);
-  // XLA would multiply by a constant's reciprocal, and the mean of 41 ones would not be 1.
-  const Value count = barrier({scalar_like(real(total), count_over(x, axes))})[0];
-  // Complex division would let an infinity in one part spoil the other.
-  return is_complex(x.dtype()) ? complex(real(total) / count, imag(total) / count) : total / count;
-}
-
-Value squared_magnitude(Value x) { return is_complex(x.dtype()) ? real(x) * real(x) + imag(x) * imag(x) : x * x; }
 
 Value all_true(Value x, const Dims& axes) { return amin(convert(x, DType::kBool), axes); }
 Value any_true(Value x, const Dims& axes) { return amax(convert(x, DType::kBool), axes); }
@@ -140,6 +131,14 @@ Value hash_tensor(Value x, const Dims& dims, Ignored /*keep*/, int64_t mode) {
 }
 
 }  // namespace
+
+Value mean(Value x, const Dims& axes) {
+  const Value total = sum(x, axes);
+  // XLA would multiply by a constant's reciprocal, and the mean of 41 ones would not be 1.
+  const Value count = barrier({scalar_like(real(total), count_over(x, axes))})[0];
+  // Complex division would let an infinity in one part spoil the other.
+  return is_complex(x.dtype()) ? complex(real(total) / count, imag(total) / count) : total / count;
+}
 
 Value vector_norm(Value x, double p, const Dims& axes, bool keep) {
   x = widen(x);

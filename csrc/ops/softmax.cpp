@@ -21,7 +21,7 @@ Value softmax_gradient(Value grad, Value output, const Dims& axes) {
 }
 
 Value log_softmax(Value self, int64_t dim) {
-  check_floating("log_softmax", self);
+  floating(self);
   const Dims axes = reduction_axes({dim}, self.rank());
   const Value x = widen(self);
   const Value shifted = x - spread_over(amax(x, axes), x, axes);
@@ -37,7 +37,7 @@ Value log_softmax_backward(Value grad_output, Value output, int64_t dim) {
 
 // Type 0 hides keys from queries, type 1 hides keys from a sequence, and type 2 has the input's shape.
 Value masked_softmax(Value self, Value mask, std::optional<int64_t> dim, std::optional<int64_t> mask_type) {
-  check_floating("masked_softmax", self);
+  floating(self);
   TORCH_CHECK(mask.dtype() == DType::kBool, "Mask should be a boolean tensor");
   if (mask.rank() == 2 && self.rank() == 4) {
     mask = broadcast_in_dim(mask, self.dims(), {mask_type == 1 ? 0 : 2, 3});
@@ -52,8 +52,7 @@ Value masked_softmax(Value self, Value mask, std::optional<int64_t> dim, std::op
 
 TPU_OPS(softmax) {
   define("_softmax", [](Value x, int64_t dim) {
-    check_floating("softmax", x);
-    return softmax_over(widen(x), reduction_axes({dim}, x.rank()));
+    return softmax_over(widen(floating(x)), reduction_axes({dim}, x.rank()));
   });
   define("_softmax_backward_data", [](Value grad_output, Value output, int64_t dim) {
     check_gradient_shape(grad_output, output.dims());
@@ -62,8 +61,7 @@ TPU_OPS(softmax) {
   });
   define("_safe_softmax", [](Value self, int64_t dim, std::optional<DType> dtype) {
     const Value x = convert_rounding(self, dtype.value_or(self.dtype()));
-    check_floating("softmax", x);
-    return convert(safe_softmax_over(widen(x), reduction_axes({dim}, x.rank())), x.dtype());
+    return convert(safe_softmax_over(widen(floating(x)), reduction_axes({dim}, x.rank())), x.dtype());
   });
   define("_log_softmax", lowering<log_softmax>);
   define("_log_softmax_backward_data", lowering<log_softmax_backward>);
