@@ -1,13 +1,17 @@
 import argparse
+import re
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from . import __doc__ as description
 from . import report
-from .cases import EXTRA_MODES, MODES, Selection
+from .cases import EXTRA_MODES, MODES, ON_LIBTPU, WITH_FALLBACK, Selection
+from .known import complaints
 from .runner import outcomes_of
+from .store import Store
 
 
 def parse_arguments():
@@ -15,51 +19,108 @@ def parse_arguments():
         "python -m tests.sweep", description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--ops", default="", metavar="REGEX", help="the operators whose OpInfo name contains a match")
+    add("--ops", default="", metavar="REGEX", help="the operators, modules and optimizers whose name contains a match")
     add("--modes", nargs="+", default=MODES, choices=MODES + EXTRA_MODES, metavar="MODE", help="%(choices)s")
     add("--samples", type=int, metavar="N", help="at most this many samples of a case, drawn by the seed")
     add("--quick", action="store_true", help="the first mode, and one sample of another drawn by the seed")
     add("--seed", type=int, default=0)
-    add("--targets", nargs="+", default=(), metavar="TOPOLOGY", help="have libtpu compile every program for these")
+    add("--targets", nargs="+", default=(), metavar="TOPOLOGY", help="have libtpu compile the programs for these")
+    add("--excerpts", action="store_true", help="compile only the parts of the programs that bring something new")
     add("--allow-fallback", action="store_true", help="let operators run on the CPU")
+    add("--optimize", action="store_true", help="let the CPU plugin optimize its machine code, as it does for users")
+    add("--store", type=Path, metavar="FOLDER", help="keep outcomes and programs here, and run only the missing cases")
+    add("--again", choices=["failed", "all"], help="run these stored cases too")
+    add("--stored-only", action="store_true", help="run no case: report, compile or write what the store holds")
     add("--jobs", type=int, default=1, help="worker processes")
     add("--verbose", action="store_true", help="print every case with its time, and whole messages")
     add("--write", type=Path, metavar="PAGE", help="write the page that documents the results")
     return parser.parse_args()
 
 
+def show(outcome, verbose):
+    found = complaints(outcome)
+    case = f"{outcome.operator} [{outcome.mode}]"
+    if verbose:
+        status = "FAIL" if found else "known" if outcome.failures else "ok"
+        print(f"{status} {case} {outcome.samples} samples, {outcome.seconds:.2f} s", *found, sep="\n  ", flush=True)
+    elif found:
+        print(f"FAIL {case} {len(found)}x {found[0]}"[:260], flush=True)
+
+
+class Sweep:
+    def __init__(self, arguments, store):
+        self.arguments, self.store = arguments, store
+        self.shown = set()
+
+    def chosen(self):
+        """The stored outcomes that the command line asks for. A case of which the CPU takes no sample has none."""
+        return [
+            outcome
+            for outcome in self.store.outcomes()
+            if re.search(self.arguments.ops, outcome.operator)
+            and outcome.mode.partition("@")[0] in self.arguments.modes
+            and (outcome.samples or outcome.differences)
+        ]
+
+    def is_settled(self, outcome):
+        arguments = self.arguments
+        if arguments.again == "all" or (arguments.again == "failed" and complaints(outcome)):
+            return False
+        if outcome.targets:
+            return set(outcome.targets) >= set(arguments.targets) and (outcome.complete or arguments.excerpts)
+        is_enough = outcome.complete or outcome.samples >= (arguments.samples or sys.maxsize)
+        return outcome.seed == arguments.seed and is_enough and outcome.optimized >= arguments.optimize
+
+    def keep(self, outcomes):
+        for outcome in outcomes:
+            self.store.add(outcome)
+            self.shown.add(outcome.case)
+            show(outcome, self.arguments.verbose)
+
+    def run_cases(self, **overrides):
+        arguments = self.arguments
+        selection = Selection(
+            operators=arguments.ops,
+            modes=tuple(arguments.modes),
+            samples=arguments.samples,
+            quick=arguments.quick,
+            seed=arguments.seed,
+            allow_fallback=arguments.allow_fallback,
+            optimize=arguments.optimize,
+            done=frozenset(outcome.case for outcome in self.store.outcomes() if self.is_settled(outcome)),
+            parts=arguments.jobs,
+        )
+        selection = replace(selection, **overrides)
+        if selection.only is not None and selection.only <= selection.done:
+            return
+        parts = [outcomes_of(replace(selection, part=part), self.store) for part in range(arguments.jobs)]
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            list(pool.map(self.keep, parts))
+
+    def run(self):
+        arguments = self.arguments
+        if not arguments.stored_only:
+            self.run_cases()
+        if not arguments.stored_only and not arguments.quick:
+            falling_back = frozenset((o.operator, o.mode + WITH_FALLBACK) for o in self.chosen() if o.falls_back)
+            self.run_cases(allow_fallback=True, only=falling_back)
+        if arguments.targets:
+            plain = frozenset((o.operator, o.mode + ON_LIBTPU) for o in self.chosen() if "@" not in o.mode)
+            self.run_cases(targets=tuple(arguments.targets), excerpts=arguments.excerpts, only=plain)
+        outcomes = self.chosen()
+        for outcome in outcomes:
+            if outcome.case not in self.shown:
+                show(outcome, arguments.verbose)
+        print(report.table(report.RATE_COLUMNS, report.rates(outcomes)))
+        if arguments.write:
+            arguments.write.write_text(report.page(outcomes))
+        return int(not outcomes or any(map(complaints, outcomes)))
+
+
 def main():
     arguments = parse_arguments()
-    selection = Selection(
-        operators=arguments.ops,
-        modes=tuple(arguments.modes),
-        samples=arguments.samples,
-        quick=arguments.quick,
-        seed=arguments.seed,
-        targets=tuple(arguments.targets),
-        allow_fallback=arguments.allow_fallback,
-        parts=arguments.jobs,
-    )
-    outcomes = []
-
-    def run_part(part):
-        for outcome in outcomes_of(replace(selection, part=part)):
-            outcomes.append(outcome)
-            case = f"{outcome.operator} [{outcome.mode}]"
-            if arguments.verbose:
-                status = "FAIL" if outcome.unexpected else "known" if outcome.failure else "ok"
-                print(f"{status} {case} {outcome.seconds:.2f} s {outcome.failure}", flush=True)
-            elif outcome.unexpected:
-                print(f"FAIL {case} {outcome.failure}"[:260], flush=True)
-
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        list(pool.map(run_part, range(arguments.jobs)))
-    for mode, passed, total, rate in report.rates(outcomes):
-        print(f"{mode:>20} {passed:4} of {total:4} {rate:>7}")
-    if arguments.write:
-        outcomes.sort(key=lambda outcome: outcome.operator)
-        arguments.write.write_text(report.page(outcomes, selection, sys.argv[1:]))
-    return int(not outcomes or any(outcome.unexpected for outcome in outcomes))
+    with tempfile.TemporaryDirectory() as temporary:
+        return Sweep(arguments, Store(arguments.store or temporary)).run()
 
 
 if __name__ == "__main__":

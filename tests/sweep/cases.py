@@ -1,13 +1,19 @@
 """What the command line and its workers exchange. Nothing here imports torch."""
 
-import re
-import tomllib
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
-MODES = ("float32", "bfloat16", "int64", "bool", "complex64", "gradient", "noncontiguous", "inplace", "out", "errors")
+DTYPE_MODES = ("float32", "bfloat16", "int64", "bool", "complex64")
+OPERATOR_MODES = (*DTYPE_MODES, "gradient", "noncontiguous", "inplace", "out", "errors")
+MODULE_MODES = ("module_train", "module_eval")
+OPTIMIZER_MODES = ("optimizer_single", "optimizer_foreach", "optimizer_fused")
+MODES = OPERATOR_MODES + MODULE_MODES + OPTIMIZER_MODES
 EXTRA_MODES = ("float16", "float64", "int32", "int8", "uint8", "complex128")
+# Suffixes of a mode: its cases with the fallback allowed, and the compiling of their programs.
+WITH_FALLBACK = "@fallback"
 ON_LIBTPU = "@libtpu"
+# A worker's last message, if it leaves the remaining cases to a new one.
+REPLACE_ME = "replace me"
 
 
 @dataclass(frozen=True)
@@ -18,48 +24,49 @@ class Selection:
     # Each operator runs in its first mode, and with a single sample in one more, drawn by its name.
     quick: bool = False
     seed: int = 0
-    targets: tuple[str, ...] = ()
     allow_fallback: bool = False
+    optimize: bool = False
+    # If given, the cases do not run: libtpu compiles their stored programs, or excerpts of them.
+    targets: tuple[str, ...] = ()
+    excerpts: bool = False
+    # Pairs of operator and mode: those to leave out and, if given, the only ones to run.
+    done: frozenset = frozenset()
+    only: frozenset | None = None
     part: int = 0
     parts: int = 1
+
+
+class Difference(NamedTuple):
+    message: str
+    # The least rtol and atol that would accept it, if any would.
+    tolerance: float | None = None
+    # It passes, because the result is a narrow float and no farther from the float64 answer than the CPU's.
+    is_as_accurate: bool = False
 
 
 @dataclass(frozen=True)
 class Outcome:
     operator: str
     mode: str
-    # Empty if the case passed.
-    failure: str = ""
-    # The reason that a known exception gives for the failure.
-    excuse: str = ""
+    differences: tuple[Difference, ...] = ()
+    # How many ran (for libtpu, how many programs), and whether those are all that the case has.
+    samples: int = 0
+    complete: bool = False
+    seed: int = 0
     native: bool = False
     seconds: float = 0.0
+    optimized: bool = False
+    # What libtpu compiled for, if that is the mode.
+    targets: tuple[str, ...] = ()
 
     @property
-    def unexpected(self):
-        return bool(self.failure) and not self.excuse
+    def case(self):
+        return self.operator, self.mode
 
+    @property
+    def failures(self):
+        return [difference for difference in self.differences if not difference.is_as_accurate]
 
-@dataclass(frozen=True)
-class Known:
-    operators: list[str]
-    modes: list[str]
-    reason: str
-    match: str = ""
-    tolerance: float | None = None
-
-    def covers(self, failure):
-        return re.search(self.match, failure) is not None
-
-
-def known_exceptions():
-    """Maps (operator, mode) to its entry."""
-    entries = {}
-    for path in sorted((Path(__file__).parent / "known").glob("*.toml")):
-        for fields in tomllib.loads(path.read_text()).get("exception", []):
-            entry = Known(**fields)
-            for case in ((operator, mode) for operator in entry.operators for mode in entry.modes):
-                if case in entries or case[1].removesuffix(ON_LIBTPU) not in MODES + EXTRA_MODES:
-                    raise ValueError(f"{path.name}: {case} is listed twice, or its mode does not exist")
-                entries[case] = entry
-    return entries
+    @property
+    def falls_back(self):
+        return any("TORCH_TPU_FALLBACK" in difference.message for difference in self.differences)

@@ -1,21 +1,23 @@
 """What counts as the CPU's answer.
 
-Shapes, dtypes, integers and the places of NaNs and infinities must be equal. Other numbers must be within the tolerance
-of `torch.testing.assert_close`, or the wider one that the operator's OpInfo declares. Where the CPU's own rounding
-exceeds that, as in long sums or bfloat16, the CPU's answer in float64 decides, as in PyTorch's tests of its
-decompositions: ours must be within the tolerance of it, or at most `ROUNDING_ALLOWANCE` times as far as the CPU's.
+Shapes, dtypes, integers and the places of NaNs and infinities must be equal. Other numbers must be within the default
+tolerance of `torch.testing.assert_close`, or a wider one that the operator's own entry in PyTorch's database declares.
+
+The CPU rounds the intermediate results of many bfloat16 and float16 ops, and the device does not. So a narrow float
+also passes by the rule of PyTorch's test_decomp.py: its largest error against float64 is no larger than the CPU's.
 """
 
 import torch
 from torch.testing._comparison import default_tolerances
 from torch.testing._internal.common_device_type import precisionOverride, toleranceOverride
 
-ROUNDING_ALLOWANCE = 2
+from .cases import Difference
+from .samples import NARROW_FLOATS
 
 
 def declared_tolerances(op, dtype):
     for entry in op.decorators:
-        if getattr(entry, "device_type", None) not in (None, "cpu", "cuda"):
+        if getattr(entry, "device_type", None) not in (None, "cpu", "cuda") or not getattr(entry, "active_if", True):
             continue
         for decorator in getattr(entry, "decorators", [entry]):
             if isinstance(decorator, toleranceOverride) and dtype in decorator.d:
@@ -24,8 +26,8 @@ def declared_tolerances(op, dtype):
                 yield 0, decorator.d[dtype]
 
 
-def tolerance_of(op, dtype, at_least):
-    pairs = [default_tolerances(dtype), (at_least, at_least), *declared_tolerances(op, dtype)]
+def tolerance_of(op, dtype):
+    pairs = [default_tolerances(dtype), *declared_tolerances(op, dtype)]
     return {"rtol": max(rtol for rtol, _ in pairs), "atol": max(atol for _, atol in pairs)}
 
 
@@ -35,7 +37,7 @@ def describe(value):
 
 def metadata_difference(actual, expected):
     ours, theirs = ([describe(value) for value in actual], [describe(value) for value in expected])
-    return f"gives {', '.join(ours)}, not {', '.join(theirs)}" if ours != theirs else ""
+    return Difference(f"gives {', '.join(ours)}, not {', '.join(theirs)}") if ours != theirs else None
 
 
 def as_double(value):
@@ -43,27 +45,38 @@ def as_double(value):
     return tensor.to(torch.complex128 if tensor.is_complex() else torch.float64)
 
 
-def value_difference(op, actual, expected, exact, tolerance=0.0):
-    """Says how two results differ, if they do. `exact()` gives the float64 result, or None."""
+def value_difference(op, actual, expected):
+    """How two results differ, or None."""
     if not isinstance(expected, torch.Tensor | float | complex):
-        return "" if actual == expected else f"gives {actual}, not {expected}"
+        return None if actual == expected else Difference(f"gives {actual}, not {expected}")
+    if torch.as_tensor(actual).shape != torch.as_tensor(expected).shape:
+        return metadata_difference([actual], [expected])
     dtype = torch.as_tensor(expected).dtype
-    if dtype.is_floating_point or dtype.is_complex:
+    is_inexact = dtype.is_floating_point or dtype.is_complex
+    if is_inexact:
         actual, expected = as_double(actual), as_double(expected)
-        limits = tolerance_of(op, dtype, tolerance)
-        wrong = ~torch.isclose(actual, expected, equal_nan=True, **limits)
-        if wrong.any() and (truth := exact()) is not None and as_double(truth).shape == expected.shape:
-            wrong &= ~is_rounding(actual, expected, as_double(truth), limits)
+        wrong = ~torch.isclose(actual, expected, equal_nan=True, **tolerance_of(op, dtype))
     else:
         wrong = actual != expected
     if not wrong.any():
-        return ""
+        return None
     ours, theirs = actual[wrong], expected[wrong]
-    worst = (as_double(ours) - as_double(theirs)).abs().nan_to_num(torch.inf).argmax()
-    return f"{len(ours)} of {wrong.numel()} differ, at worst {ours[worst].item():.9g} for {theirs[worst].item():.9g}"
+    errors = (as_double(ours) - as_double(theirs)).abs() / (1 + as_double(theirs).abs())
+    error, worst = errors.nan_to_num(torch.inf, torch.inf).max(0)
+    return Difference(
+        f"{len(ours)} of {wrong.numel()} differ, at worst {ours[worst].item():.9g} for {theirs[worst].item():.9g}",
+        error.item() if is_inexact and error.isfinite() else None,
+    )
 
 
-def is_rounding(actual, expected, truth, limits):
-    cpu_error = (expected - truth).abs().nan_to_num(0, 0).max()
-    near = torch.isclose(actual, truth, **limits) | ((actual - truth).abs() <= ROUNDING_ALLOWANCE * cpu_error)
-    return near & expected.isfinite() & truth.isfinite()
+def is_narrow(value):
+    return (value.dtype if isinstance(value, torch.Tensor) else None) in NARROW_FLOATS
+
+
+def is_as_accurate(actual, expected, exact):
+    def largest_error(value):
+        agrees = torch.isclose(value, exact, rtol=0, atol=0, equal_nan=True)
+        return (value - exact).abs().masked_fill(agrees, 0).max()
+
+    ours, theirs = largest_error(as_double(actual)), largest_error(as_double(expected))
+    return bool(theirs.isfinite() and ours <= theirs + 1e-7)

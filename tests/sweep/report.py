@@ -3,38 +3,86 @@
 import textwrap
 from collections import defaultdict
 
-from .cases import EXTRA_MODES, MODES, ON_LIBTPU
+from .cases import EXTRA_MODES, MODES, ON_LIBTPU, OPERATOR_MODES, WITH_FALLBACK
+from .known import complaints, entries_met
 
-INTRODUCTION = """\
-`python -m tests.sweep {arguments}` generated this page. It ran {coverage} of the dense operators in PyTorch's OpInfo
-database on XLA's CPU plugin and on the CPU, with CPU fallbacks forbidden. An operator passes a mode if all the samples
-that ran do; `tests/sweep/compare.py` gives the tolerances, which are looser than PyTorch's where the device is about as
-close to the float64 answer as the CPU is. Random and uninitialised results are compared by shape and dtype only. A mode
-that ends in `@libtpu` counts the operators whose programs libtpu compiles."""
+VALUES = """\
+`python -m tests.sweep --write` generated this page. It ran {coverage} of the dense operators in PyTorch's OpInfo
+database, of its modules and of its optimizers, on XLA's CPU plugin and on the CPU, with CPU fallbacks forbidden. A case
+is one of them in one mode. Random and uninitialised results are compared by shape and dtype only, and eigenvalues after
+sorting. Modules give outputs, gradients and buffers, and optimizers their parameters and state after three steps."""
+PASSING = """\
+A case is *within tolerance* if all its samples meet the defaults of `torch.testing.assert_close`, or wider ones that
+its own entry in the database declares. The CPU rounds the intermediate results of many bfloat16 ops and the device does
+not, so such a case also passes if it is *as accurate*, by the rule of PyTorch's `test_decomp.py`: its largest error
+against float64 is no larger than the CPU's. A known difference counts as not passing."""
+FALLING_BACK = "A mode that ends in `@fallback` repeats, with the fallback allowed, the cases that asked for it."
+PLAIN_CODEGEN = """\
+For {share} cases the plugin ran its passes over the program, but made machine code with its older emitters and without
+LLVM's optimizations, which is four times faster. `--optimize` turns that off."""
+COMPILING = """\
+A mode that ends in `@libtpu` counts the cases whose programs libtpu compiles for {targets}, and its samples are
+programs. Nothing ran on a TPU. A program that several cases share counts for the first, and a case that computes
+nothing has none."""
+EXCERPTS = """\
+For {share} of those cases libtpu got excerpts and not whole programs: enough results to hold every pair of computing op
+and dtypes in the case, and every form that no other excerpt had. A form is an op with its dtypes and either the op
+around it, whether an operand is empty, or one attribute, whose numbers count as negative, 0, 1 or more. Sizes that only
+other samples have were not compiled."""
 
 
-def introduction(selection, arguments):
-    coverage = f"at most {selection.samples} samples of each" if selection.samples else "every sample"
-    if selection.quick:
-        coverage += ", in its first mode, and one sample in one other mode,"
-    text = INTRODUCTION.format(arguments=" ".join(arguments), coverage=coverage)
-    return f"# Operators\n\n{textwrap.fill(text, 120, break_on_hyphens=False)}\n"
+def share(part, whole):
+    return "all" if len(part) == len(whole) else f"{len(part):,} of the {len(whole):,}"
 
 
-def grouped(outcomes, key):
+def introduction(outcomes):
+    compiled = [outcome for outcome in outcomes if outcome.targets]
+    ran = [outcome for outcome in outcomes if not outcome.targets]
+    partial = [outcome for outcome in ran if not outcome.complete]
+    coverage = f"only some samples in {share(partial, ran)} cases" if partial else "every sample"
+    paragraphs = [VALUES.format(coverage=coverage), PASSING]
+    if any(outcome.mode.endswith(WITH_FALLBACK) for outcome in ran):
+        paragraphs.append(FALLING_BACK)
+    if plain := [outcome for outcome in ran if not outcome.optimized]:
+        paragraphs.append(PLAIN_CODEGEN.format(share=share(plain, ran)))
+    if compiled:
+        targets = sorted(set.intersection(*(set(outcome.targets) for outcome in compiled)))
+        paragraphs.append(COMPILING.format(targets=" and ".join(f"`{target}`" for target in targets)))
+    if cut := [outcome for outcome in compiled if not outcome.complete]:
+        paragraphs[-1] += " " + EXCERPTS.format(share=share(cut, compiled))
+    return "# Operators\n\n" + "\n\n".join(map(filled, paragraphs)) + "\n"
+
+
+def filled(text):
+    return textwrap.fill(text, 120, break_on_hyphens=False)
+
+
+def grouped(items, key):
     groups = defaultdict(list)
-    for outcome in outcomes:
-        groups[key(outcome)].append(outcome)
+    for item in items:
+        groups[key(item)].append(item)
     return groups
 
 
+RATE_COLUMNS = ["Mode", "Cases", "Samples", "Within tolerance", "As accurate", "Known differences", "Pass rate"]
+
+
 def rates(outcomes):
-    """Rows of mode, operators that pass, operators, and percentage. A known exception does not pass."""
     by_mode = grouped(outcomes, lambda outcome: outcome.mode)
-    for mode in (mode + suffix for suffix in ("", ON_LIBTPU) for mode in MODES + EXTRA_MODES):
+    for mode in (mode + suffix for suffix in ("", WITH_FALLBACK, ON_LIBTPU) for mode in MODES + EXTRA_MODES):
         if cases := by_mode.get(mode):
-            passed = sum(not case.failure for case in cases)
-            yield mode, passed, len(cases), f"{passed / len(cases):.1%}"
+            close = sum(not case.differences for case in cases)
+            passed = sum(not case.failures for case in cases)
+            samples = sum(case.samples for case in cases)
+            yield (
+                mode,
+                len(cases),
+                samples,
+                close,
+                passed - close or "",
+                len(cases) - passed,
+                f"{passed / len(cases):.1%}",
+            )
 
 
 def table(header, rows):
@@ -46,27 +94,40 @@ def names(outcomes):
     return ", ".join(f"`{name}`" for name in sorted({outcome.operator for outcome in outcomes}))
 
 
-def page(outcomes, selection, arguments):
-    failures = grouped((o for o in outcomes if o.failure), lambda o: o.excuse or f"Unexplained: {o.failure[:120]}")
-    differences = [
-        (names(cases), ", ".join(dict.fromkeys(case.mode for case in cases)), reason)
-        for reason, cases in failures.items()
-    ]
-    falling_back = {o.operator for o in outcomes if "TORCH_TPU_FALLBACK" in o.failure}
-    native = {o.operator for o in outcomes if o.native}
+def differences(outcomes):
+    """Rows of operators, modes, bound and reason."""
+    rows = defaultdict(list)
+    for outcome in outcomes:
+        for entry in entries_met(outcome):
+            rows[
+                entry.operators[0], entry.modes[0], f"{entry.tolerance:g}" if entry.tolerance else "", entry.reason
+            ].append(outcome)
+        if found := complaints(outcome):
+            rows[outcome.operator, outcome.mode, "", f"Unexplained: {found[0][:120]}"].append(outcome)
+    for (_, _, bound, reason), cases in rows.items():
+        yield names(cases), ", ".join(sorted({case.mode for case in cases})), bound, reason
+
+
+def page(outcomes):
+    operators = [outcome for outcome in outcomes if outcome.mode in OPERATOR_MODES + EXTRA_MODES]
+    falling_back = {outcome.operator for outcome in operators if outcome.falls_back}
+    accurate = [outcome for outcome in outcomes if outcome.differences and not outcome.failures]
+    native = {outcome.operator for outcome in operators if outcome.native}
     kinds = grouped(
-        outcomes, lambda o: "fallback" if o.operator in falling_back else "native" if o.operator in native else "other"
+        operators, lambda o: "fallback" if o.operator in falling_back else "native" if o.operator in native else "other"
     )
 
     def listing(title, meaning, kind):
-        body = textwrap.fill(names(kinds[kind]) or "None.", 120, break_on_hyphens=False)
-        return f"## {title}\n\n{meaning}\n\n{body}\n"
+        return f"## {title}\n\n{meaning}\n\n{filled(names(kinds[kind]) or 'None.')}\n"
 
     return "\n".join(
         [
-            introduction(selection, arguments),
-            "## Pass rates\n\n" + table(["Mode", "Pass", "Operators", "Rate"], rates(outcomes)),
-            "## Known differences from the CPU\n\n" + table(["Operators", "Modes", "Reason"], sorted(differences)),
+            introduction(outcomes),
+            "## Pass rates\n\n" + table(RATE_COLUMNS, rates(outcomes)),
+            "## Known differences from the CPU\n",
+            "Within a bound b, a result is at most b * (1 + |x|) from the CPU's x.\n",
+            table(["Operators", "Modes", "Bound", "Reason"], sorted(differences(outcomes), key=lambda row: row[::-1])),
+            filled(f"These pass in bfloat16 as being as accurate as the CPU: {names(accurate) or 'none'}.") + "\n",
             listing("Falling back", "For some inputs these run on the CPU, with a warning.", "fallback"),
             listing("Native", "The backend has a kernel of this name.", "native"),
             listing("Decomposed", "PyTorch builds these from native operators and views, all on the device.", "other"),

@@ -3,54 +3,67 @@
 import multiprocessing
 import os
 import tempfile
+from dataclasses import replace
 
-from .cases import Outcome
+from .cases import REPLACE_ME, Difference, Outcome
 
-CASE_SECONDS = 600
+CASE_SECONDS = 900
+# Three quarters of a sweep's time would go into optimizing machine code that runs once. XLA's own passes all still run.
+PLAIN_CODEGEN = (
+    "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+)
 
 
-def start_worker(selection, skipped, programs, connection):
+def start_worker(selection, store, dump, connection):
+    if selection.targets:
+        from . import libtpu
+
+        libtpu.work(selection, store, connection)
+        return
+    os.environ["TORCH_TPU_CACHE_DIR"] = ""
+    os.environ["TORCH_TPU_FALLBACK"] = "warn" if selection.allow_fallback else "error"
+    os.environ["TORCH_TPU_DUMP"] = dump
     # Samples of one operator would share padded programs, and leave the static ones untested.
     os.environ.setdefault("TORCH_TPU_BUCKETING", "0")
-    os.environ["TORCH_TPU_CACHE_DIR"] = ""
-    if selection.allow_fallback:
-        os.environ.pop("TORCH_TPU_FALLBACK", None)
-    else:
-        os.environ["TORCH_TPU_FALLBACK"] = "error"
-    if selection.targets:
-        os.environ["TORCH_TPU_DUMP"] = programs
+    if not selection.optimize:
+        os.environ["XLA_FLAGS"] = f"{PLAIN_CODEGEN} {os.environ.get('XLA_FLAGS', '')}"
     # The backend reads its settings when torch is imported.
-    from .worker import work
+    from . import worker
 
-    work(selection, skipped, programs, connection)
+    worker.work(selection, store, dump, connection)
 
 
-def outcomes_of(selection):
+def outcomes_of(selection, store):
     context = multiprocessing.get_context("spawn")
-    begun = 0
     while True:
         receiver, sender = context.Pipe(duplex=False)
-        with tempfile.TemporaryDirectory() as programs, receiver:
-            worker = context.Process(target=start_worker, args=(selection, begun, programs, sender), daemon=True)
+        with tempfile.TemporaryDirectory() as dump, receiver:
+            worker = context.Process(target=start_worker, args=(selection, store, dump, sender), daemon=True)
             worker.start()
             sender.close()
-            case = None
+            begun = []
             try:
                 while receiver.poll(CASE_SECONDS):
                     message = receiver.recv()
                     if message is None:
                         return
+                    if message == REPLACE_ME:
+                        failure = None
+                        break
                     if isinstance(message, Outcome):
                         yield message
                     else:
-                        case, begun = message, begun + 1
-                failure = f"no answer in {CASE_SECONDS} s"
+                        begun.append(message)
+                else:
+                    failure = f"no answer in {CASE_SECONDS} s"
             except EOFError:
                 worker.join()
                 failure = f"the process died with status {worker.exitcode}"
             finally:
                 worker.kill()
                 worker.join()
-        if case is None:
+        if not begun:
             raise RuntimeError(f"the sweep could not start: {failure}")
-        yield Outcome(*case, failure)
+        if failure:
+            yield Outcome(*begun[-1], (Difference(failure),))
+        selection = replace(selection, done=selection.done | set(begun))

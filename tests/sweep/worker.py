@@ -1,6 +1,6 @@
 """Runs cases in a process of its own, which the command line replaces if an operator crashes it."""
 
-import contextlib
+import gc
 import random
 import re
 import time
@@ -9,100 +9,67 @@ from pathlib import Path
 
 import torch
 
-import torch_tpu
+from .cases import MODULE_MODES, REPLACE_ME, WITH_FALLBACK, Outcome
+from .check import check
+from .known import idle_entries, known_exceptions
+from .subjects import all_subjects
 
-from . import modes
-from .cases import ON_LIBTPU, Outcome, known_exceptions
-from .samples import dense_operators
+# The CPU plugin maps memory for each kernel of each loaded program, and Linux allows a process 65,530 mappings.
+MOST_MAPPINGS = 25_000
 
 
-def plan(selection, known):
-    """Each case's operator and mode, and the most samples to run."""
-    operators = dense_operators()
-    if strangers := {name for name, _ in known} - {op.full_name for op in operators}:
+def plan(selection):
+    """Each case's subject and mode, and the most samples to run."""
+    subjects = all_subjects()
+    if strangers := {name for name, _ in known_exceptions()} - {subject.name for subject in subjects}:
         raise ValueError(f"known exceptions name operators that do not exist: {sorted(strangers)}")
-    chosen = [op for op in operators if re.search(selection.operators, op.full_name)]
-    for op in chosen[selection.part :: selection.parts]:
-        applicable = [mode for mode in selection.modes if modes.dtype_of(op, mode)]
-        if selection.quick and len(applicable) > 1:
-            yield op, applicable[0], selection.samples
-            yield op, random.Random(f"{op.full_name} {selection.seed}").choice(applicable[1:]), 1
+    chosen = [subject for subject in subjects if re.search(selection.operators, subject.name)]
+    for subject in chosen[selection.part :: selection.parts]:
+        modes = [mode for mode in selection.modes if subject.has(mode)]
+        if selection.quick and len(modes) > 1:
+            yield subject, modes[0], selection.samples
+            yield subject, random.Random(f"{subject.name} {selection.seed}").choice(modes[1:]), 1
         else:
-            yield from ((op, mode, selection.samples) for mode in applicable)
+            yield from ((subject, mode, selection.samples) for mode in modes)
 
 
-def is_native(op):
-    """Whether the backend has a kernel under the operator's own name."""
-    packet = getattr(torch.ops.aten, op.aten_name or op.name.removeprefix("nn.functional.").replace(".", "_"), None)
-    names = [getattr(packet, overload).name() for overload in packet.overloads()] if packet else []
-    return any(
-        torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, "PrivateUse1")
-        for name in names
-    )
+def run_case(subject, mode, label, limit, selection):
+    start = time.process_time()
+    seed = selection.seed
+    verdict = check(subject, mode, limit, seed)
+    seconds = time.process_time() - start
+    outcome = Outcome(subject.name, label, *verdict, seed, subject.is_native, seconds, selection.optimize)
+    # Looks further for a listed difference, unless it is one of rounding or the samples are a module's, which are slow.
+    if not outcome.complete and mode not in MODULE_MODES and any(entry.match for entry in idle_entries(outcome)):
+        return run_case(subject, mode, label, limit * 8, selection)
+    return outcome
 
 
-def failure_of(op, mode, **options):
-    """Empty if the case passes, and None if the CPU accepts none of its samples."""
-    try:
-        return "" if modes.check(op, mode, **options) else None
-    except modes.Mismatch as mismatch:
-        failure = str(mismatch)
-    # An error that is still pending must not surface in the next case.
-    with contextlib.suppress(Exception):
-        torch.tpu.synchronize()
-    return failure
-
-
-def judge(failure, entry):
-    """The failure to report, and its excuse."""
-    if entry is None:
-        return failure, ""
-    if not failure:
-        return "passes, but is listed as a known exception", ""
-    return failure, entry.reason if entry.covers(failure) else ""
-
-
-def run_case(op, mode, limit, seed, entry):
-    options = {"limit": limit, "seed": seed}
-    failure = failure_of(op, mode, **options)
-    if entry and not failure and (limit or seed):
-        # Whether an entry is stale shows only on all the samples that it was written for.
-        options = {}
-        failure = failure_of(op, mode)
-    if failure and entry and entry.tolerance and (beyond := failure_of(op, mode, tolerance=entry.tolerance, **options)):
-        return beyond, ""
-    return None if failure is None else judge(failure, entry)
-
-
-def refusal_of(programs, targets):
-    """Has libtpu compile the programs that were dumped since the last call."""
-    refusal = ""
-    for path in sorted(Path(programs).glob("*.mlir")):
-        text = path.read_text()
+def take_programs(folder):
+    paths = sorted(Path(folder).glob("*.mlir"))
+    texts = [path.read_text() for path in paths]
+    for path in paths:
         path.unlink()
-        for target in targets:
-            try:
-                torch_tpu.compile_for_target(text, target)
-            except RuntimeError as error:
-                refusal = refusal or f"{target}: {' '.join(str(error).split())}"
-    return refusal
+    return texts
 
 
-def work(selection, skipped, programs, connection):
-    """Sends each case's name and then its outcomes, and None at the end."""
+def work(selection, store, dump, connection):
+    """Sends each case's name and then its outcome, and None at the end."""
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
-    known = known_exceptions()
-    for op, mode, limit in list(plan(selection, known))[skipped:]:
-        name = op.full_name
-        connection.send((name, mode))
-        start = time.perf_counter()
-        verdict = run_case(op, mode, limit, selection.seed, known.get((name, mode)))
-        if verdict is None:
+    cases = list(plan(selection))
+    # The databases are large, and the collector would walk them again and again.
+    gc.freeze()
+    for subject, mode, limit in cases:
+        label = mode + WITH_FALLBACK * selection.allow_fallback
+        case = subject.name, label
+        if case in selection.done or (selection.only is not None and case not in selection.only):
             continue
-        connection.send(Outcome(name, mode, *verdict, is_native(op), time.perf_counter() - start))
-        if selection.targets:
-            refusal = refusal_of(programs, selection.targets)
-            entry = known.get((name, mode + ON_LIBTPU)) if refusal or limit is None else None
-            connection.send(Outcome(name, mode + ON_LIBTPU, *judge(refusal, entry)))
+        connection.send(case)
+        outcome = run_case(subject, mode, label, limit, selection)
+        store.keep_programs(*case, take_programs(dump))
+        connection.send(outcome)
+        if Path("/proc/self/maps").read_bytes().count(b"\n") > MOST_MAPPINGS:
+            connection.send(REPLACE_ME)
+            return
     connection.send(None)
