@@ -158,3 +158,26 @@ def test_grad_scaler_skips_an_overflow(fused):
         return history
 
     assert_matches_cpu(run)
+
+
+def test_a_long_loop_does_not_grow():
+    script = """
+        import ctypes, gc
+        from tests.models import Training
+        from tests.test_training import mlp
+        class HeapInfo(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
+        heap_info = ctypes.CDLL(None).mallinfo2
+        heap_info.restype = HeapInfo
+        step, result = Training(mlp, "tpu"), []
+        for steps in (1200, 2000):
+            for _ in range(steps):
+                step().item()
+            gc.collect()
+            mapped, allocated = heap_info().counts[4:8:3]
+            result.append([mapped + allocated, torch.tpu.memory_allocated()])
+    """
+    (heap, tensors), (later_heap, later_tensors) = script_result(script, PYTHONMALLOC="malloc")
+    assert later_tensors == tensors
+    # One allocation left behind by each step would be 32 bytes or more.
+    assert later_heap - heap < 2000 * 32
