@@ -88,7 +88,7 @@ class Assembler {
     std::ranges::reverse(needed_);
   }
 
-  hlo::Value argument(Binding::Argument source, const hlo::Type& type) {
+  hlo::Value argument(const Binding::Argument& source, const hlo::Type& type) {
     binding_.arguments.push_back(source);
     return builder_.parameter(type);
   }
