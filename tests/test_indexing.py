@@ -144,3 +144,10 @@ def test_long_inputs():
         )
 
     assert_matches_cpu(search, torch.randint(9000, (10_000,)), torch.randint(-5, 9005, (3000,)))
+
+
+def test_histc_counts_integers_as_cuda_does():
+    ids = torch.randint(7, (50,), dtype=torch.int32)
+    for bounds in ({"min": 0, "max": 6}, {}):
+        counts = torch.histc(ids.to("tpu"), bins=7, **bounds).cpu()
+        torch.testing.assert_close(counts, ids.bincount().int())

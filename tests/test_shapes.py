@@ -147,6 +147,38 @@ def test_experts_do_not_compile_each_combination_of_their_buckets(reads_each_siz
     assert sum(follow_cpu(make_step, counts)[8:]) == 0
 
 
+def test_a_flat_axis_meets_one_that_merges_two_without_compiling():
+    def make_step(device):
+        def step(length):
+            flat = torch.randn(3 * length).to(device).cos()
+            flat.cpu()
+            return (flat.view(3, length) * torch.randn(3, length).to(device)).sum(1).cpu()
+
+        return step
+
+    assert sum(follow_cpu(make_step, [5, 8, 11, 20, 7])[2:]) == 0
+    assert count("repaddings") > 8
+
+
+@pytest.mark.parametrize("implementation", ["eager", "grouped_mm"])
+def test_a_mixture_of_experts_from_transformers(implementation):
+    import transformers
+
+    sizes = {"hidden_size": 8, "intermediate_size": 12, "num_attention_heads": 1, "num_key_value_heads": 1}
+    config = transformers.MixtralConfig(vocab_size=50, num_hidden_layers=1, num_local_experts=3, **sizes)
+
+    def make_step(device):
+        model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation=implementation)
+        return training(
+            model,
+            lambda length: torch.randint(50, (2, 2, length)),
+            device,
+            lambda model: lambda ids: model(ids).logits,
+        )
+
+    assert sum(follow_cpu(make_step, [14, 22, 31, 18, 27, 12, 25])[4:]) == 0
+
+
 def test_long_attention_goes_on_in_blocks():
     def make_step(device):
         def step(length):
@@ -195,6 +227,14 @@ def test_a_size_that_stays_for_50_launches_gets_its_static_program():
     assert (count("launches"), count("bucketed_launches"), count("compiles")) == (60, 50, 2)
     launch(11)
     assert (count("bucketed_launches"), count("compiles")) == (51, 2)
+
+
+def test_reading_each_gradient_of_a_fixed_model_pads_nothing():
+    model = nn.Sequential(nn.Linear(3, 5), nn.Linear(5, 7), nn.Linear(7, 2)).to("tpu")
+    model(torch.ones(4, 3).to("tpu")).sum().backward()
+    torch.tpu.synchronize()
+    assert all(parameter.grad.norm().item() > 0 for parameter in model.parameters())
+    assert (count("repaddings"), count("bucketed_launches")) == (0, 0)
 
 
 @pytest.mark.parametrize("size", [129, 192, 193, 257, 385, 1025, 100_000])

@@ -115,6 +115,18 @@ Bucketed bucket(const Trace& trace, const Program& program, const shapes::Outlin
   return {.program = padded_program(program, layouts, std::move(rewritten))};
 }
 
+bool saves_compiles(const Trace& trace, const Program& padded) {
+  return trace.op_count() >= kLargeProgram ||
+         std::ranges::none_of(padded.binding.arguments, [&](const Binding::Argument& argument) {
+           if (!argument.padding) {
+             return false;
+           }
+           const Value& input = *input_of(trace, argument);
+           const Allocation& stored = *std::get<AllocationPtr>(input.state);
+           return stored.made_by && !stored.padding && stored_dims(*argument.padding) != input.type->dims;
+         });
+}
+
 Program taking_stored_inputs(const Trace& trace, Program program) {
   if (!trace.has_padded_inputs() || trace.op_count() >= kLargeProgram) {
     return program;

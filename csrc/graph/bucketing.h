@@ -27,6 +27,9 @@ struct Bucketed {
 Bucketed bucket(const Trace& trace, const Program& program, const shapes::Outline& outline, const shapes::Form& form,
                 shapes::Layouts::Fit fit);
 
+// False for a small program with an input that only the device can pad, which takes a compile for each size as well.
+bool saves_compiles(const Trace& trace, const Program& padded);
+
 // A small program of true sizes crops its padded inputs itself, which saves compiling another to do so. A large one
 // does not, so that it is the same however its inputs are stored.
 Program taking_stored_inputs(const Trace& trace, Program program);

@@ -69,6 +69,10 @@ Launchable Compiler::with_changing_sizes_padded(const Trace& trace, Program prog
   }
   if (!form->is_static()) {
     Bucketed bucketed = bucket(trace, program, outline, *form, shapes::Layouts::Fit::kBuckets);
+    if (bucketed.program && !saves_compiles(trace, *bucketed.program)) {
+      history->remember(std::move(*form), outline);
+      return with_true_sizes(trace, std::move(program));
+    }
     try {
       if (bucketed.program || !bucketed.cuts.empty()) {
         Launchable launchable = bucketed.program ? prepare(std::move(*bucketed.program))

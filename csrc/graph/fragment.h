@@ -13,7 +13,7 @@ using TypePtr = std::shared_ptr<const hlo::Type>;
 
 // A slot is a number that reaches a program at run time. Slots travel in one array for each of these types.
 inline constexpr std::array kSlotTypes = {hlo::DType::kF32, hlo::DType::kS32, hlo::DType::kF64, hlo::DType::kS64};
-inline int32_t slot_array(hlo::DType dtype) {
+constexpr int32_t slot_array(hlo::DType dtype) {
   return static_cast<int32_t>(std::ranges::find(kSlotTypes, dtype) - kSlotTypes.begin());
 }
 // A slot's bytes, in the low end.

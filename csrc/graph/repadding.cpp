@@ -1,9 +1,12 @@
 #include "graph/repadding.h"
 
 #include "graph/counters.h"
+#include "hlo/ops.h"
 
 namespace torch_tpu::graph {
 namespace {
+
+using Kind = Binding::Argument::Kind;
 
 shapes::Padding padding_or_none(const PaddingPtr& padding, const hlo::Type& type) {
   return padding ? *padding : shapes::no_padding(type.dims);
@@ -19,6 +22,55 @@ AllocationPtr upload_again(Allocation& allocation, const hlo::Type& type, Paddin
   return launcher.upload(elements.data(), type, std::move(padding));
 }
 
+// One program serves all the inputs that need one. Its results become their memory.
+class Repadding {
+ public:
+  void add(int32_t entry, const hlo::Type& type, shapes::Padding from, const PaddingPtr& wanted) {
+    const shapes::Padding to = padding_or_none(wanted, type);
+    binding_.arguments.push_back({.kind = Kind::kInput, .index = entry});
+    binding_.outputs.push_back(entry);
+    binding_.output_paddings.push_back(wanted);
+    hlo::Value x = builder_.parameter({type.dtype, stored_dims(from)});
+    for (int64_t axis = 0; axis < type.rank(); ++axis) {
+      if (needs_gather(from[axis], to[axis])) {
+        x = take(x, at_run_time(source_places(from[axis], to[axis])), axis);
+        from[axis] = to[axis];
+      }
+    }
+    results_.push_back(repad(x, from, to));
+  }
+
+  bool empty() const { return results_.empty(); }
+
+  Program finish() && {
+    hlo::Function function = std::move(builder_).finish(results_);
+    if (places_.defined()) {
+      function.types[places_.id()].dims = {std::ssize(binding_.sizes[kPlaces])};
+    }
+    binding_.description = std::make_shared<std::string>("a change of padding");
+    return {.binding = std::move(binding_), .function = std::move(function)};
+  }
+
+ private:
+  static constexpr int32_t kPlaces = slot_array(hlo::DType::kS32);
+
+  hlo::Value at_run_time(const hlo::Dims& places) {
+    if (!places_.defined()) {
+      places_ = builder_.parameter({hlo::DType::kS32, {std::numeric_limits<int32_t>::max()}});
+      binding_.arguments.push_back({.kind = Kind::kSizes, .index = kPlaces});
+    }
+    std::vector<SlotBits>& all = binding_.sizes[kPlaces];
+    all.insert(all.end(), places.begin(), places.end());
+    return slice_axis(places_, 0, std::ssize(all) - std::ssize(places), std::ssize(all));
+  }
+
+  Binding binding_;
+  hlo::Builder builder_;
+  hlo::Values results_;
+  // Its length is known only at the end.
+  hlo::Value places_;
+};
+
 }  // namespace
 
 void launch_repadded(const Trace& trace, const Launchable& launchable, Compiler& compiler, Launcher& launcher) {
@@ -26,12 +78,9 @@ void launch_repadded(const Trace& trace, const Launchable& launchable, Compiler&
     launcher.launch(trace, launchable);
     return;
   }
-  // One program serves all the inputs that need one. Its results become their memory.
-  Binding binding;
-  hlo::Builder builder;
-  hlo::Values results;
+  Repadding repadding;
   for (const Binding::Argument& argument : launchable.binding.arguments) {
-    if (argument.kind != Binding::Argument::Kind::kInput) {
+    if (argument.kind != Kind::kInput) {
       continue;
     }
     Value& value = *trace.entries()[argument.index].value;
@@ -47,17 +96,12 @@ void launch_repadded(const Trace& trace, const Launchable& launchable, Compiler&
     ++counters().repaddings;
     if (!allocation->padding && !allocation->made_by) {
       allocation = upload_again(*allocation, *value.type, argument.padding, launcher);
-      continue;
+    } else {
+      repadding.add(argument.index, *value.type, from, argument.padding);
     }
-    binding.arguments.push_back({.kind = argument.kind, .index = argument.index});
-    binding.outputs.push_back(argument.index);
-    binding.output_paddings.push_back(argument.padding);
-    results.push_back(repad(builder.parameter({value.type->dtype, stored_dims(from)}), from, to));
   }
-  if (!results.empty()) {
-    binding.description = std::make_shared<std::string>("a change of padding");
-    launcher.launch(trace,
-                    compiler.prepare({.binding = std::move(binding), .function = std::move(builder).finish(results)}));
+  if (!repadding.empty()) {
+    launcher.launch(trace, compiler.prepare(std::move(repadding).finish()));
   }
   launcher.launch(trace, launchable);
 }

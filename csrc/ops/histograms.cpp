@@ -46,9 +46,12 @@ std::pair<Value, Value> outer_edges(Call& call, Value samples, const Bounds& bou
 }
 
 Value histc(Call& call, Value x, int64_t count, double min, double max) {
-  floating(x);
+  // As on CUDA, where mixtures of experts count their tokens this way.
+  const bool is_whole = is_integer(x.dtype());
   TORCH_CHECK(count > 0, "bins must be > 0, but got ", count, " for dimension 0");
-  const Value samples = widen(flattened(x));
+  const bool fits_single =
+      min != max && (max - min) * static_cast<double>(count) < 0x1p24 && max < 0x1p24 && min > -0x1p24;
+  const Value samples = flattened(is_whole ? convert(x, fits_single ? DType::kF32 : DType::kF64) : widen(floating(x)));
   const auto [low, high] = outer_edges(call, samples, min == max ? Bounds() : Bounds({min, max}), 1);
   // The barrier keeps XLA from multiplying by a reciprocal, which would move samples that lie on an edge.
   const Value scaled = (samples - low) * count / barrier({high - low})[0];

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <ranges>
 
 #include "hlo/ops.h"
 
@@ -45,6 +46,21 @@ Factors cropped(Factors axis) {
   return axis;
 }
 
+bool have_same_factors(const Factors& a, const Factors& b) {
+  return std::ranges::equal(merged(a), merged(b), {}, &Factor::size, &Factor::size);
+}
+
+int64_t place_of(int64_t index, const Factors& axis) {
+  int64_t place = 0;
+  int64_t stride = 1;
+  for (const Factor& factor : std::views::reverse(axis)) {
+    place += index % factor.size * stride;
+    index /= factor.size;
+    stride *= factor.stored;
+  }
+  return place;
+}
+
 // Both have the same factors.
 Value resize_factors(Value x, const Padding& from, const Padding& to) {
   const Factors wanted = flattened(to);
@@ -68,15 +84,7 @@ void for_each_run(hlo::DType dtype, const Padding& padding, const Copy& copy) {
   factors.pop_back();
   const int64_t count = run.size == 0 ? 0 : stored_size(cropped(factors));
   for (int64_t index = 0; index < count; ++index) {
-    int64_t offset = 0;
-    int64_t stride = run.stored;
-    int64_t rest = index;
-    for (auto factor = factors.rbegin(); factor != factors.rend(); ++factor) {
-      offset += rest % factor->size * stride;
-      rest /= factor->size;
-      stride *= factor->stored;
-    }
-    copy(index * run.size, offset, run.size);
+    copy(index * run.size, place_of(index, factors) * run.stored, run.size);
   }
 }
 
@@ -130,11 +138,24 @@ Value repad(Value x, const Padding& from, const Padding& to) {
     first.push_back(merged(from[axis]));
     last.push_back(merged(to[axis]));
     // Between different factors, the way leads through the true shape.
-    const bool alike = std::ranges::equal(first.back(), last.back(), {}, &Factor::size, &Factor::size);
+    const bool alike = have_same_factors(from[axis], to[axis]);
     after_first.push_back(alike ? last.back() : cropped(first.back()));
     before_last.push_back(alike ? last.back() : cropped(last.back()));
   }
   return resize_factors(resize_factors(x, first, after_first), before_last, last);
+}
+
+bool needs_gather(const Factors& from, const Factors& to) {
+  const auto varies = [](const Factor& factor) { return factor.symbol != kFixed; };
+  return std::ranges::any_of(from, varies) && std::ranges::any_of(to, varies) && !have_same_factors(from, to);
+}
+
+Dims source_places(const Factors& from, const Factors& to) {
+  Dims places(stored_size(to));
+  for (int64_t index = 0, count = stored_size(cropped(to)); index < count; ++index) {
+    places[place_of(index, to)] = place_of(index, from);
+  }
+  return places;
 }
 
 std::string pad_bytes(const char* elements, hlo::DType dtype, const Padding& padding) {

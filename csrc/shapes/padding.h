@@ -37,6 +37,11 @@ hlo::Value poison(hlo::Value like);
 // Between equal factors, the program does not depend on their true sizes.
 hlo::Value repad(hlo::Value x, const Padding& from, const Padding& to);
 
+// Whether both are padded, in different factors, so that `repad` would depend on their true sizes.
+bool needs_gather(const Factors& from, const Factors& to);
+// For each place in `to`, where its element is in `from`.
+hlo::Dims source_places(const Factors& from, const Factors& to);
+
 // These two work on row-major arrays in the host's memory.
 std::string pad_bytes(const char* elements, hlo::DType dtype, const Padding& padding);
 void crop_bytes(const char* padded, hlo::DType dtype, const Padding& padding, char* elements);
