@@ -11,6 +11,7 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 
 from tests.support import build_native  # noqa: E402
+from tests.sweep.runner import PLAIN_CODEGEN  # noqa: E402
 from torch_tpu import _C, _plugins  # noqa: E402
 
 
@@ -20,6 +21,14 @@ def faulty_plugin(tmp_path_factory):
     plugin = tmp_path_factory.mktemp("plugin") / "faulty.so"
     build_native(plugin, "-shared", "-fPIC", "tests/native/faulty_plugin.cpp")
     return {"TORCH_TPU_PLATFORM": plugin, "WRAPPED_PLUGIN": _plugins.cpu_plugin(), "TORCH_TPU_CACHE_DIR": ""}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plain_codegen():
+    """The CPU plugin reads its flags once. Tests that start a process get optimized code, as users do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XLA_FLAGS", PLAIN_CODEGEN)
+        torch.ones(()).to("tpu").neg().item()
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.support import ROOT, build_native, run_script
+from tests.sweep.runner import PLAIN_CODEGEN
 from torch_tpu import _plugins, compile_for_target
 
 TARGETS = ["v5p:2x2x1", "v6e:2x2"]
@@ -26,7 +27,7 @@ DECODE = """
 
 
 def programs_of(script, folder):
-    run_script(script, TORCH_TPU_DUMP=folder, TORCH_TPU_CACHE_DIR="")
+    run_script(script, TORCH_TPU_DUMP=folder, TORCH_TPU_CACHE_DIR="", XLA_FLAGS=PLAIN_CODEGEN)
     return [file.read_text() for file in folder.glob("*.mlir")]
 
 
@@ -43,6 +44,26 @@ def test_every_program_compiles(script, tmp_path):
         compiled = [compile_for_target(text, target) for text in programs]
         assert all(program.hbm_bytes > 0 for program in compiled)
         assert 0 < sum(program.estimated_cycles for program in compiled) < 2**62
+
+
+def test_a_bucketed_step_costs_about_what_the_static_one_does(tmp_path):
+    script = """
+        import os, pathlib
+        from tests import models
+        step = models.Training(lambda: models.gpt(layers=1, context=128), "tpu")
+        for length in {}:
+            for file in pathlib.Path(os.environ["TORCH_TPU_DUMP"]).glob("*"):
+                file.unlink()
+            step.make_batch = models.gpt(context=length)[1]
+            step().item()
+    """
+    bucketed, static = (
+        max(programs_of(script.format(lengths), tmp_path / str(len(lengths))), key=len) for lengths in ([9, 70], [128])
+    )
+    assert "x70x" not in bucketed
+    for target in TARGETS:
+        cycles = [compile_for_target(text, target).estimated_cycles for text in (bucketed, static)]
+        assert cycles[0] <= 1.35 * cycles[1] < 2**62
 
 
 NESTED_LOOPS = """func.func public @main(%x: tensor<256x256xf32>, %n: tensor<i32>) -> tensor<256x256xf32> {{
