@@ -95,6 +95,7 @@ std::vector<hlo::ValueId> slot_arrays_of(const Program& program) {
 Bucketed bucket(const Trace& trace, const Program& program, const shapes::Outline& outline, const shapes::Form& form,
                 shapes::Layouts::Fit fit) {
   std::vector<const shapes::Padding*> arriving;
+  arriving.reserve(program.binding.arguments.size());
   for (const Binding::Argument& argument : program.binding.arguments) {
     arriving.push_back(stored_padding(trace, argument).get());
   }

@@ -107,7 +107,7 @@ Values apply_rule(Rewriter& r, const Instruction& op) {
 
 void require_fixed(Number number, const char* reason) {
   if (number.varies()) {
-    throw Refusal{.reason = reason, .symbol = number.symbol};  // NOLINT(hicpp-exception-baseclass)
+    throw Refusal{.reason = reason, .symbol = number.symbol};  // NOLINT(bugprone-std-exception-baseclass)
   }
 }
 
