@@ -66,6 +66,18 @@ def test_a_bucketed_step_costs_about_what_the_static_one_does(tmp_path):
         assert cycles[0] <= 1.35 * cycles[1] < 2**62
 
 
+def test_ops_that_xla_lacks_or_mishandles_compile(tmp_path):
+    script = """
+        x = torch.ones(5, 5, 5).to("tpu")
+        results = [x.bfloat16().logcumsumexp(0), x.long() @ x.long(), torch.linalg.eigvals(x[0])]
+        torch.nn.functional.max_pool2d(x.requires_grad_(), 2).sum().backward()
+        x.grad.cpu()
+    """
+    programs = programs_of(script, tmp_path)
+    assert any("select_and_scatter" in text for text in programs)
+    assert all(compile_for_target(text, TARGETS[1]).hbm_bytes > 0 for text in programs)
+
+
 NESTED_LOOPS = """func.func public @main(%x: tensor<256x256xf32>, %n: tensor<i32>) -> tensor<256x256xf32> {{
     %zero = stablehlo.constant dense<0> : tensor<i32>
     %one = stablehlo.constant dense<1> : tensor<i32>

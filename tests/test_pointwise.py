@@ -26,6 +26,13 @@ def test_division_and_comparison_at_the_edges():
     assert_matches_cpu(lambda a, b: [f(a, b) for f in functions], edges[:, None], edges)
 
 
+def test_running_log_sums():
+    x = torch.randn(3, 37) * 30
+    x[0, :5], x[1, 20], x[2, 9] = -math.inf, math.inf, math.nan
+    assert_matches_cpu(lambda x: x.logcumsumexp(1), x)
+    assert_matches_cpu(lambda z: z.logcumsumexp(0).exp(), torch.randn(37, dtype=torch.complex128) * 3)
+
+
 def test_integer_powers_wrap_around():
     assert_matches_cpu(torch.pow, torch.arange(-3, 4)[:, None], torch.tensor([-3, -2, 0, 1, 39, 64, 1001]))
 

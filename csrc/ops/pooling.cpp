@@ -143,9 +143,11 @@ template <int64_t Count>
 Value max_pool_backward(Call& call, Value grad, Value self, const Dims& kernel, const Dims& stride, const Dims& padding,
                         const Dims& dilation, bool ceil_mode, Value indices) {
   check_spatial_input("max_pool", self, Count);
-  const Window window = pooling_window(self, Count, kernel, stride, padding, dilation, ceil_mode);
+  // A TPU selects and scatters only beside two axes that are not pooled.
+  const auto batched = [](Value x) { return x.rank() == Count + 1 ? unsqueeze(x, 0) : x; };
+  const Window window = pooling_window(batched(self), Count, kernel, stride, padding, dilation, ceil_mode);
   call.keep_memory_format(0, self);
-  return product(dilation) == 1 ? gradient_at_maxima(grad, self, window)
+  return product(dilation) == 1 ? reshape(gradient_at_maxima(batched(grad), batched(self), window), self.dims())
                                 : gradient_at_indices<Count>(call, grad, self, indices);
 }
 

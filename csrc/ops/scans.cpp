@@ -1,4 +1,4 @@
-#include <cmath>
+#include <bit>
 
 #include "ops/indices.h"
 #include "ops/numerics.h"
@@ -7,16 +7,14 @@ namespace torch_tpu::ops {
 namespace {
 
 // Each window ends at its own element and reaches back to the start. XLA rewrites this form into a tree.
-Value scan(Value x, Value identity, int64_t axis, const Combiner& combine) {
+Value scan(Value x, int64_t axis, Merge merge) {
   if (x.numel() == 0 || x.size(axis) == 1) {
     return x;
   }
   const Window window{.sizes = with_size(Dims(x.rank(), 1), axis, x.size(axis)),
                       .low = with_size(Dims(x.rank(), 0), axis, x.size(axis) - 1)};
-  return reduce_window(x, identity, window, combine);
+  return reduce_window(x, merge_identity(x, merge), window, combiner(merge));
 }
-
-Value scan(Value x, int64_t axis, Merge merge) { return scan(x, merge_identity(x, merge), axis, combiner(merge)); }
 
 Value terms_of(Call& call, Value x) { return widen(convert_rounding(at_least_vector(x), call.result().dtype)); }
 
@@ -26,10 +24,19 @@ Value cumsum(Call& call, Value x, int64_t dim) {
   return running_sum(counts ? convert(at_least_vector(x), index_type(x.numel())) : terms_of(call, x), axis);
 }
 
+// Doubles the reach of each total in every step. A window with this function can abort libtpu's cost model.
 Value logcumsumexp(Value x, int64_t dim) {
-  TORCH_CHECK_NOT_IMPLEMENTED(is_inexact(x.dtype()), "logcumsumexp is not implemented for ", torch_name(x.dtype()));
+  check_dtype(is_inexact(x.dtype()), x.dtype());
+  const int64_t axis = wrap_axis(dim, x.rank());
   const Value terms = widen(at_least_vector(x));
-  const Value totals = scan(terms, scalar_like(terms, -INFINITY), wrap_axis(dim, x.rank()), log_add_exp);
+  const int64_t size = terms.size(axis);
+  const int steps = terms.numel() == 0 ? 0 : std::bit_width(static_cast<uint64_t>(size - 1));
+  const Value totals = for_loop(steps, {terms}, [&](Value step, const Values& state) -> Values {
+    const Value reach = 1 << convert(step, index_type(size));
+    const Value padded = pad_axis(state[0], scalar_like(terms, 0), axis, size, 0);
+    const Value earlier = dynamic_slice_axis(padded, axis, size - reach, size);
+    return {where(positions(x.builder(), terms.dims(), axis) < reach, state[0], log_add_exp(earlier, state[0]))};
+  })[0];
   return reshape(convert(totals, x.dtype()), x.dims());
 }
 

@@ -110,23 +110,21 @@ def joined(excerpts):
     return "\n".join([header, *bodies, f'"func.return"({", ".join(names)}) : ({", ".join(types)}) -> ()', "}"])
 
 
-def excerpts_of(texts, seen_forms):
-    """Excerpts of one case's programs that hold each of its kinds of op, and each form that is not in `seen_forms`."""
+def excerpts_of(operator, texts, seen):
+    """Excerpts of one case's programs that hold all that is not in `seen`, which grows by it.
+
+    That is each kind of op which the operator has not had yet, and each form which no operator has.
+    """
     candidates = []
     for program in map(Program, texts):
         for result in program.results:
             statements = program.needed_for([result])
-            kinds = {kind for statement in statements for kind in statement.kinds if kind[0] not in MOVES}
-            forms = {form for statement in statements for form in statement.forms}
-            if statements:
-                candidates.append(
-                    (kinds | (forms - seen_forms) | {"anything"}, forms, len(statements), program, result)
-                )
-    missing = set().union(*(candidate[0] for candidate in candidates))
+            kinds = {(operator, kind) for statement in statements for kind in statement.kinds if kind[0] not in MOVES}
+            if statements and (news := kinds.union([operator], *(statement.forms for statement in statements)) - seen):
+                candidates.append((news, len(statements), program, result))
     chosen = {}
-    while missing:
-        news, forms, _, program, result = max(candidates, key=lambda c: (len(c[0] & missing), -c[2]))
-        missing -= news
-        seen_forms |= forms
+    while candidates := [candidate for candidate in candidates if not candidate[0] <= seen]:
+        news, _, program, result = max(candidates, key=lambda candidate: (len(candidate[0] - seen), -candidate[1]))
+        seen |= news
         chosen.setdefault(program, []).append(result)
     return [program.excerpt(results) for program, results in chosen.items()]

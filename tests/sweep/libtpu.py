@@ -28,7 +28,7 @@ def work(selection, store, connection):
         texts = store.programs(case[0], case[1].removesuffix(ON_LIBTPU))
         if not selection.excerpts:
             return texts
-        excerpts = excerpts_of(texts, forms)
+        excerpts = excerpts_of(case[0], texts, forms)
         return [joined(excerpts)] if excerpts else []
 
     for outcome in store.outcomes():

@@ -25,10 +25,11 @@ A mode that ends in `@libtpu` counts the cases whose programs libtpu compiles fo
 programs. Nothing ran on a TPU. A program that several cases share counts for the first, and a case that computes
 nothing has none."""
 EXCERPTS = """\
-For {share} of those cases libtpu got excerpts and not whole programs: enough results to hold every pair of computing op
-and dtypes in the case, and every form that no other excerpt had. A form is an op with its dtypes and either the op
-around it, whether an operand is empty, or one attribute, whose numbers count as negative, 0, 1 or more. Sizes that only
-other samples have were not compiled."""
+For {share} of those cases libtpu got excerpts and not whole programs: for each operator, enough results to hold every
+pair of computing op and dtypes that it has in any mode, and every form that no other excerpt had. A form is an op with
+its dtypes and either the op around it, whether an operand is empty, or one attribute, whose numbers count as negative,
+0, 1 or more. A case that brings nothing new is not counted, and sizes that only other samples have were not
+compiled."""
 
 
 def share(part, whole):
