@@ -109,8 +109,8 @@ at::Tensor& mul_out(const at::Tensor& self, const at::Tensor& other, at::Tensor&
 
 at::Tensor to_layout(const at::Tensor& self, std::optional<c10::Layout> layout, at::OptionalIntArrayRef block,
                      std::optional<int64_t> dense_dims) {
-  TORCH_CHECK_NOT_IMPLEMENTED(layout.value_or(at::kSparse) == at::kSparse, "the \"tpu\" device does not hold ", *layout,
-                              " tensors");
+  const c10::Layout wanted = layout.value_or(at::kSparse);
+  TORCH_CHECK_NOT_IMPLEMENTED(wanted == at::kSparse, "the \"tpu\" device does not hold ", wanted, " tensors");
   return at::native::dense_to_sparse(self, layout, block, dense_dims);
 }
 

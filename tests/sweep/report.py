@@ -7,7 +7,7 @@ from .cases import EXTRA_MODES, MODES, ON_LIBTPU, OPERATOR_MODES, WITH_FALLBACK
 from .known import complaints, entries_met
 
 VALUES = """\
-`python -m tests.sweep --write` generated this page. It ran {coverage} of the dense operators in PyTorch's OpInfo
+`python -m tests.sweep --write` generated this page. It ran the samples of the dense operators in PyTorch's OpInfo
 database, of its modules and of its optimizers, on XLA's CPU plugin and on the CPU, with CPU fallbacks forbidden. A case
 is one of them in one mode. Random and uninitialised results are compared by shape and dtype only, and eigenvalues after
 sorting. Modules give outputs, gradients and buffers, and optimizers their parameters and state after three steps."""
@@ -40,8 +40,11 @@ def introduction(outcomes):
     compiled = [outcome for outcome in outcomes if outcome.targets]
     ran = [outcome for outcome in outcomes if not outcome.targets]
     partial = [outcome for outcome in ran if not outcome.complete]
-    coverage = f"only some samples in {share(partial, ran)} cases" if partial else "every sample"
-    paragraphs = [VALUES.format(coverage=coverage), PASSING]
+    paragraphs = [VALUES, PASSING]
+    if partial:
+        paragraphs.append(f"Every sample ran, except in {share(partial, ran)} cases, which belong to {names(partial)}.")
+    else:
+        paragraphs.append("Every sample ran.")
     if any(outcome.mode.endswith(WITH_FALLBACK) for outcome in ran):
         paragraphs.append(FALLING_BACK)
     if plain := [outcome for outcome in ran if not outcome.optimized]:
