@@ -56,7 +56,7 @@ target_link_libraries(lowerings PRIVATE core torch_headers)
 target_compile_options(lowerings PRIVATE -O1)
 target_precompile_headers(lowerings PRIVATE <c10/util/Exception.h> <algorithm> <complex> <deque> <functional> <optional> <span>)
 
-folder_sources(ATEN_SOURCES device dispatch host_ops)
+folder_sources(ATEN_SOURCES device dispatch host_ops distributed)
 add_library(aten OBJECT ${ATEN_SOURCES})
 target_link_libraries(aten PRIVATE core torch_headers)
 target_precompile_headers(aten PRIVATE <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)

@@ -4,7 +4,7 @@ import re
 
 from tests.support import ROOT
 
-LAYERS = ["pjrt", "hlo", "shapes", "graph", "device", "ops", "dispatch", "host_ops", "python"]
+LAYERS = ["pjrt", "hlo", "shapes", "graph", "device", "ops", "dispatch", "host_ops", "distributed", "python"]
 
 
 def test_includes_point_downwards():

@@ -46,11 +46,13 @@ Settings Settings::from_environment() {
   };
 
   settings.platform = variable("TORCH_TPU_PLATFORM");
-  if (const std::string count = variable("TORCH_TPU_DEVICE_COUNT"); !count.empty()) {
+  // Under torchrun, each rank expects a device with its local rank's number.
+  const char* count_name = variable("TORCH_TPU_DEVICE_COUNT").empty() ? "LOCAL_WORLD_SIZE" : "TORCH_TPU_DEVICE_COUNT";
+  if (const std::string count = variable(count_name); !count.empty()) {
     const char* end = std::from_chars(count.data(), count.data() + count.size(), settings.device_count).ptr;
     if (*end != '\0' || settings.device_count < 1 || settings.device_count > kMaxDevices) {
       settings.device_count = 0;
-      refuse("TORCH_TPU_DEVICE_COUNT", "a number from 1 to " + std::to_string(kMaxDevices));
+      refuse(count_name, "a number from 1 to " + std::to_string(kMaxDevices));
     }
   }
   const char* cache_dir = std::getenv("TORCH_TPU_CACHE_DIR");

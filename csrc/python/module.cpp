@@ -13,6 +13,7 @@
 #include "device/tensor.h"
 #include "dispatch/precision.h"
 #include "dispatch/registry.h"
+#include "distributed/backend.h"
 #include "graph/counters.h"
 #include "graph/program.h"
 #include "graph/runtime.h"
@@ -147,6 +148,7 @@ PYBIND11_MODULE(_C, module) {
   pybind11::register_local_exception_translator([](std::exception_ptr e) { torch::translate_exception_to_python(e); });
   torch_tpu::bind_runtime(module);
   torch_tpu::bind_capture(module);
+  module.def("make_backend", torch_tpu::distributed::make_backend);
   module.def("find_chips", torch_tpu::find_chips);
   module.def("pending_program", torch_tpu::pending_program, torch_tpu::WithoutGil());
   module.def("compile_for_target", torch_tpu::compile_for_target);
