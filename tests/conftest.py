@@ -11,7 +11,6 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 
 from tests.support import build_native  # noqa: E402
-from tests.sweep.runner import PLAIN_CODEGEN  # noqa: E402
 from torch_tpu import _C, _plugins  # noqa: E402
 
 
@@ -24,10 +23,10 @@ def faulty_plugin(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def plain_codegen():
-    """The CPU plugin reads its flags once. Tests that start a process get optimized code, as users do."""
+def unoptimized_machine_code():
+    """It runs only once here. The plugin keeps these flags, while new processes get the ones that users do."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XLA_FLAGS", PLAIN_CODEGEN)
+        patch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1")
         torch.ones(()).to("tpu").neg().item()
 
 
