@@ -26,7 +26,7 @@ def _create_backend(group: Any, _options: object) -> Any:
     if (platform := _C.platform_name()) != "cpu":
         raise NotImplementedError(f"tpu_dist runs only on the CPU plugin so far, and the platform is {platform}")
     # Its header needs others that the wheel lacks, so C++ cannot make one.
-    gloo = dist.ProcessGroupGloo(
+    gloo: Any = dist.ProcessGroupGloo(
         dist.PrefixStore("gloo", group.store), group.group_rank, group.group_size, group.timeout
     )
     # A store can outlive a restart, and must not answer for the ranks of the earlier attempt.
