@@ -19,7 +19,7 @@ against float64 is no larger than the CPU's. A known difference counts as not pa
 FALLING_BACK = "A mode that ends in `@fallback` repeats, with the fallback allowed, the cases that asked for it."
 PLAIN_CODEGEN = """\
 For {share} cases the plugin ran its passes over the program, but made machine code with its older emitters and without
-LLVM's optimizations, which is four times faster. `--optimize` turns that off."""
+LLVM's optimizations, to save time. `--optimize` turns that off."""
 COMPILING = """\
 A mode that ends in `@libtpu` counts the cases whose programs libtpu compiles for {targets}, and its samples are
 programs. Nothing ran on a TPU. A program that several cases share counts for the first, and a case that computes

@@ -8,7 +8,7 @@ from dataclasses import replace
 from .cases import REPLACE_ME, Difference, Outcome
 
 CASE_SECONDS = 900
-# Three quarters of a sweep's time would go into optimizing machine code that runs once. XLA's own passes all still run.
+# Most of a sweep's time would go into optimizing machine code that runs once. XLA's own passes all still run.
 PLAIN_CODEGEN = (
     "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 )
