@@ -1,6 +1,7 @@
 """Deferring, fusing, cutting and donating."""
 
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -110,3 +111,19 @@ def test_the_dump_shows_the_precision_that_a_tpu_will_use(tmp_path):
             result.append(precision_of_a_product(3))
     """
     assert script_result(script, TORCH_TPU_DUMP=tmp_path) == ["HIGHEST", "HIGH", "DEFAULT", "HIGHEST"]
+
+
+def test_executables_are_unloaded_before_the_process_runs_out_of_mappings():
+    limit = int(Path("/proc/sys/vm/max_map_count").read_text())
+    if limit > 2**21:
+        pytest.skip("this machine allows more mappings than a test should make")
+    script = f"""
+        import mmap
+        # Shared mappings are never merged.
+        with open("/proc/self/maps") as maps:
+            taken = [mmap.mmap(-1, 1) for _ in range({limit} - len(maps.readlines()) - 500)]
+        for size in [*range(1, 170), 1]:
+            assert torch.ones(size).to("tpu").neg().sum().item() == -size
+        result = torch.tpu.stats()["compiles"]
+    """
+    assert script_result(script, TORCH_TPU_BUCKETING=0, TORCH_TPU_CACHE_DIR="") == 170

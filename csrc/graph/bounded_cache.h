@@ -38,6 +38,12 @@ class BoundedCache {
     return item;
   }
 
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    index_.clear();
+    by_use_.clear();
+  }
+
  private:
   using Entries = std::list<std::pair<Hash, Pointer>>;
   struct Word {

@@ -16,7 +16,7 @@ constexpr size_t kMaxHistories = 512;
 
 Compiler::Compiler(const pjrt::Client& client, const Settings& settings)
     : bucketing_(settings.bucketing),
-      executables_(client, settings),
+      executables_(client, settings, [this] { by_trace_.clear(); }),
       by_trace_(kMaxTraces),
       histories_(kMaxHistories) {}
 

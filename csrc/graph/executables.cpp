@@ -10,7 +10,6 @@
 namespace torch_tpu::graph {
 namespace {
 
-// Each loaded executable maps memory, and a process may hold only so many mappings.
 constexpr size_t kMaxPrograms = 512;
 
 // The CPU plugin emits code for this very processor.
@@ -65,13 +64,14 @@ std::shared_ptr<const Compiled> measured(pjrt::LoadedExecutable executable) {
 
 }  // namespace
 
-Executables::Executables(const pjrt::Client& client, const Settings& settings)
+Executables::Executables(const pjrt::Client& client, const Settings& settings, std::function<void()> drop_others)
     : client_(client),
       settings_(settings),
       environment_(environment_of(client)),
       disk_(settings.cache_dir),
       by_function_(kMaxPrograms),
-      by_text_(kMaxPrograms) {}
+      by_text_(kMaxPrograms),
+      drop_others_(std::move(drop_others)) {}
 
 Hash Executables::key_of(const Program& program, const std::string& text) const {
   return Hash(environment_)
@@ -111,6 +111,12 @@ std::shared_ptr<const Compiled> Executables::load_or_compile(const Hash& key, co
   };
   const std::string what = *program.binding.description + (program.binding.is_bucketed ? ", bucketed" : "");
   dump(key, text);
+  if (mappings_.is_crowded()) {
+    by_function_.clear();
+    by_text_.clear();
+    drop_others_();
+    mappings_.restart();
+  }
   if (const auto stored = disk_.load(key)) {
     try {
       auto compiled = measured(client_.load(*stored));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/disk_cache.h"
+#include "graph/mappings.h"
 #include "graph/program.h"
 #include "graph/settings.h"
 #include "pjrt/client.h"
@@ -15,7 +16,8 @@ struct Compiled {
 // Finds a program's executable by its program key in memory and on disk, and last by compiling.
 class Executables {
  public:
-  Executables(const pjrt::Client& client, const Settings& settings);
+  // `drop_others` lets go of the executables that are held elsewhere, when too many are loaded.
+  Executables(const pjrt::Client& client, const Settings& settings, std::function<void()> drop_others);
 
   std::shared_ptr<const Compiled> get(const Program& program);
   bool is_on_disk(const Program& program) const;
@@ -37,6 +39,8 @@ class Executables {
   // Each new size in a bucket comes here, and hashing its function costs far less than printing it.
   BoundedCache<const Compiled> by_function_;
   BoundedCache<const Compiled> by_text_;
+  std::function<void()> drop_others_;
+  MappingWatch mappings_;
 };
 
 }  // namespace torch_tpu::graph
