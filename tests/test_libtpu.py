@@ -126,6 +126,17 @@ def test_a_program_past_the_argument_limit_is_tupled_and_still_donates():
     assert past_limit.aliased_bytes == at_limit.aliased_bytes > 0
 
 
+def test_libtpu_leaves_signals_to_the_process():
+    script = """
+        import os, signal, torch_tpu
+        torch_tpu.compile_for_target("func.func public @main() { return }", "v6e:2x2")
+        os.kill(os.getpid(), signal.SIGTERM)
+    """
+    done = run_script(script, check=False)
+    assert done.returncode == -15
+    assert "SIGTERM" not in done.stderr
+
+
 def test_an_unknown_target_is_an_error():
     with pytest.raises(RuntimeError, match="v99"):
         compile_for_target("func.func public @main() { return }", "v99:2x2")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 namespace torch_tpu::pjrt {
 namespace {
@@ -76,6 +77,29 @@ Platform plugin_at_path(const PlatformRequest& request, const Chips& chips) {
   return platform;
 }
 
+// libtpu's signal handlers would take over the process's, and send crash reports to a socket of Google's own hosts.
+class NoCrashReports {
+ public:
+  NoCrashReports() {
+    const std::string flags =
+        "--remote_coredump_enabled=false --install_signal_handlers=false --install_named_signal_handlers=";
+    setenv(kVariable, (users_ ? flags + ' ' + *users_ : flags).c_str(), /*replace=*/1);
+  }
+  NoCrashReports(const NoCrashReports&) = delete;
+  NoCrashReports& operator=(const NoCrashReports&) = delete;
+  ~NoCrashReports() { users_ ? setenv(kVariable, users_->c_str(), /*replace=*/1) : unsetenv(kVariable); }
+
+ private:
+  static constexpr const char* kVariable = "LIBTPU_INIT_ARGS";
+
+  static std::optional<std::string> users_flags() {
+    const char* flags = std::getenv(kVariable);
+    return flags != nullptr ? std::optional<std::string>(flags) : std::nullopt;
+  }
+
+  std::optional<std::string> users_ = users_flags();
+};
+
 }  // namespace
 
 Platform choose_platform(const PlatformRequest& request, const Chips& chips) {
@@ -105,6 +129,8 @@ const Plugin& load_plugin(const std::string& path) {
     setenv("TPU_LOG_DIR", "disabled", 0);
     // Its host-wide lock protects chips, and there are none.
     setenv("ALLOW_MULTIPLE_LIBTPU_LOAD", "1", 0);
+    const NoCrashReports while_loading;
+    return Plugin::load(path);
   }
   return Plugin::load(path);
 }

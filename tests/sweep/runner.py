@@ -12,13 +12,10 @@ CASE_SECONDS = 900
 PLAIN_CODEGEN = (
     "--xla_backend_optimization_level=0 --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 )
-# Some programs abort libtpu, whose signal handlers would then try to send a report to a socket of Google's own hosts.
-NO_CRASH_REPORTS = "--remote_coredump_enabled=false --install_signal_handlers=false --install_named_signal_handlers="
 
 
 def start_worker(selection, store, dump, connection):
     if selection.targets:
-        os.environ["LIBTPU_INIT_ARGS"] = f"{NO_CRASH_REPORTS} {os.environ.get('LIBTPU_INIT_ARGS', '')}"
         from . import libtpu
 
         libtpu.work(selection, store, connection)
