@@ -86,8 +86,7 @@ Values rms_norm_backward(Value grad_output, Value input, const Dims& shape, Valu
   Values grads(2);
   if (wanted[0] != 0) {
     const Value inner = scaled(grad, weight, axes);
-    grads[0] =
-        convert((inner - standard * spread_over(mean(inner * standard, axes), x, axes)) * scale, input.dtype());
+    grads[0] = convert((inner - standard * spread_over(mean(inner * standard, axes), x, axes)) * scale, input.dtype());
   }
   if (wanted[1] != 0 && weight.defined()) {
     grads[1] = convert(sum(grad * standard, other_axes(x.rank(), axes)), weight.dtype());

@@ -51,9 +51,8 @@ Value masked_softmax(Value self, Value mask, std::optional<int64_t> dim, std::op
 }  // namespace
 
 TPU_OPS(softmax) {
-  define("_softmax", [](Value x, int64_t dim) {
-    return softmax_over(widen(floating(x)), reduction_axes({dim}, x.rank()));
-  });
+  define("_softmax",
+         [](Value x, int64_t dim) { return softmax_over(widen(floating(x)), reduction_axes({dim}, x.rank())); });
   define("_softmax_backward_data", [](Value grad_output, Value output, int64_t dim) {
     check_gradient_shape(grad_output, output.dims());
     const Value grad = widen(grad_output);
