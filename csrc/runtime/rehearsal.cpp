@@ -27,8 +27,9 @@ class Rehearsal {
     }
     const int64_t inputs = bytes_in_use_;
     Trace unlaunched;
-    run_in_parts(unlaunched, partition.nodes(trace, std::move(values)), partition.cuts(),
-                 [&](Trace& part) { go_through(part); });
+    // An argument lives to the end of its statement, and while `values` lives, every temporary counts as a result.
+    std::vector<DetachedNode> nodes = partition.nodes(trace, std::move(values));
+    run_in_parts(unlaunched, std::move(nodes), partition.cuts(), [&](Trace& part) { go_through(part); });
     return compile_all() - inputs;
   }
 

@@ -49,6 +49,19 @@ def test_a_deeper_model_compiles_nothing_new():
     assert new_programs() == 0
 
 
+def test_a_part_gives_memory_only_to_the_results_that_are_used():
+    x = torch.ones(1 << 16).to("tpu")
+    torch.tpu.synchronize()
+    torch.tpu.reset_peak_memory_stats()
+    before = torch.tpu.memory_allocated()
+    for _ in range(100):
+        for step in (torch.sin, torch.neg, torch.exp, torch.sqrt, torch.tanh, torch.square, torch.cos) * 2:
+            x = step(x)
+    torch.tpu.synchronize()
+    assert count("launches") > 10
+    assert torch.tpu.max_memory_allocated() - before <= 2 * x.nbytes
+
+
 def test_a_small_model_is_one_program():
     step = trainer(Stack(4), "tpu")
     step()
