@@ -43,14 +43,16 @@ Settings Settings::from_environment() {
     }
     return value == on;
   };
-  // Returns the position of the value among "1", "0" and `other`. That is the order of the modes' enumerators.
-  const auto mode = [&](const char* name, const std::string& other) {
+  // Returns the position of the value among `usual`, `second` and `third`. That is the order of the modes' enumerators.
+  const auto one_of = [&](const char* name, const std::string& usual, const std::string& second,
+                          const std::string& third) {
     const std::string value = variable(name);
-    if (!value.empty() && value != "0" && value != "1" && value != other) {
-      refuse(name, "0, 1 or " + other);
+    if (!value.empty() && value != usual && value != second && value != third) {
+      refuse(name, second + ", " + usual + " or " + third);
     }
-    return value == "0" ? 1 : value == other ? 2 : 0;
+    return value == second ? 1 : value == third ? 2 : 0;
   };
+  const auto mode = [&](const char* name, const std::string& other) { return one_of(name, "1", "0", other); };
 
   settings.platform = variable("TORCH_TPU_PLATFORM");
   settings.mesh = variable("TORCH_TPU_MESH");
@@ -65,6 +67,7 @@ Settings Settings::from_environment() {
   }
   const char* cache_dir = std::getenv("TORCH_TPU_CACHE_DIR");
   settings.cache_dir = anchored(cache_dir != nullptr ? cache_dir : default_cache_dir());
+  settings.cache_mode = static_cast<CacheMode>(one_of("TORCH_TPU_CACHE_MODE", "read-write", "read-only", "warm"));
   settings.dump_dir = anchored(variable("TORCH_TPU_DUMP"));
   settings.bucketing = static_cast<PassMode>(mode("TORCH_TPU_BUCKETING", "always"));
   settings.partitioning = static_cast<PassMode>(mode("TORCH_TPU_PARTITIONING", "always"));

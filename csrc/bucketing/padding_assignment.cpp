@@ -14,20 +14,20 @@ using hlo::ValueId;
 constexpr int64_t kTile = 128;
 // While no padded value outgrows this, small sizes share a larger bucket, since a compile costs far more than they do.
 constexpr int64_t kCheapBytes = int64_t{8} << 20;
-// A step of decoding adds at most this many elements to its cache and its mask.
-constexpr int64_t kFewElements = 4;
 // A batch of at most this many sequences has one bucket whatever their length, so that programs agree on its padding.
 constexpr int64_t kSmallBatch = 8;
 
-// Returns, for each symbol, whether it leads an input that has another size which varies.
+// Returns, for each symbol, whether it leads an input or a result that has another size which varies.
 std::vector<bool> batch_symbols(const hlo::Function& function, const ShapeSignature& signature,
                                 const SymbolicShapes& shapes) {
   std::vector<bool> is_batch(shapes.symbol_count() + 1);
-  for (const ValueId input : function.body.parameters) {
-    const auto symbol_at = [&](size_t axis) { return shapes.symbol(signature.size_at(input, axis)); };
-    for (size_t axis = 1; axis < function.types[input].dims.size(); ++axis) {
-      if (symbol_at(axis) != kFixed && symbol_at(axis) != symbol_at(0)) {
-        is_batch[symbol_at(0)] = true;
+  for (const auto* values : {&function.body.parameters, &function.body.results}) {
+    for (const ValueId value : *values) {
+      const auto symbol_at = [&](size_t axis) { return shapes.symbol(signature.size_at(value, axis)); };
+      for (size_t axis = 1; axis < function.types[value].dims.size(); ++axis) {
+        if (symbol_at(axis) != kFixed && symbol_at(axis) != symbol_at(0)) {
+          is_batch[symbol_at(0)] = true;
+        }
       }
     }
   }

@@ -4,6 +4,9 @@
 
 namespace torch_tpu::bucketing {
 
+// A step of decoding adds at most this many elements to its cache and its mask.
+constexpr int64_t kFewElements = 4;
+
 // Holds one size, attribute or constant of a function, with its symbol if it varies.
 struct Number {
   int64_t value;

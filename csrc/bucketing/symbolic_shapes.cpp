@@ -51,7 +51,15 @@ SymbolicShapes SymbolicShapes::with_all_sizes(const hlo::Function& function, con
   return shapes;
 }
 
-size_t SymbolicShapes::varying_count() const { return symbols_.size() - std::ranges::count(symbols_, kFixed); }
+SymbolicShapes SymbolicShapes::with_marked(const ShapeSignature& signature, const std::vector<bool>& varies) {
+  SymbolicShapes shapes(signature);
+  shapes.assign_symbols([&](size_t i) { return varies[i] ? Key({signature.kinds[i], signature.numbers[i]}) : Key(); });
+  return shapes;
+}
+
+std::pair<int64_t, int64_t> SymbolicShapes::width() const {
+  return {std::ssize(symbols_) - std::ranges::count(symbols_, kFixed), symbol_count_};
+}
 
 std::vector<int64_t> SymbolicShapes::values(const ShapeSignature& signature) const {
   std::vector<int64_t> values(symbol_count_ + 1);

@@ -16,12 +16,15 @@ class SymbolicShapes {
   // Returns shapes in which every size above 1 varies, except those of the `exempt` values.
   static SymbolicShapes with_all_sizes(const hlo::Function& function, const ShapeSignature& signature,
                                        const std::vector<hlo::ValueId>& exempt);
+  // Returns shapes in which the marked numbers vary. Equal numbers of one kind share a symbol.
+  static SymbolicShapes with_marked(const ShapeSignature& signature, const std::vector<bool>& varies);
 
   Symbol symbol(size_t position) const { return symbols_[position]; }
   // Returns the number of symbols, which are numbered from 1.
   Symbol symbol_count() const { return symbol_count_; }
   bool is_static() const { return symbol_count_ == 0; }
-  size_t varying_count() const;
+  // Returns how many numbers vary, and in how many symbols. Wider shapes fit more signatures.
+  std::pair<int64_t, int64_t> width() const;
 
   // Returns how many of the signature's numbers contradict these shapes.
   size_t misfits(const ShapeSignature& signature) const;

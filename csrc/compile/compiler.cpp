@@ -51,26 +51,21 @@ PreparedPtr Compiler::prepare(const Trace& trace, const std::vector<int32_t>& ou
 PreparedProgram Compiler::with_changing_sizes_padded(const Trace& trace, Program program) {
   const ShapeSignature signature = signature_of(trace, program);
   const Hash structure = Hash().add("sizes that change").add(era_.load()).add(signature.structure);
-  const auto history =
-      histories_.find_or_make(structure, [&] { return std::make_shared<SizeHistory>(xla_.disk(), structure); });
-  std::optional<SymbolicShapes> shapes =
-      history->known_shapes(signature, padded_input_sizes(trace, program, signature));
-  if (!shapes) {
-    shapes = stored_shapes(trace, program, signature, *history);
-  }
-  if (!shapes) {
-    shapes = history->widened_shapes(signature);
-  }
-  if (!shapes->is_static()) {
-    Bucketed bucketed = bucket(trace, program, signature, *shapes, Fit::kBuckets);
+  const auto history = histories_.find_or_make(
+      structure, [&] { return std::make_shared<SizeHistory>(xla_.disk(), structure, signature, cache_mode_); });
+  SymbolicShapes shapes = choose_shapes(trace, program, signature, *history);
+  if (!shapes.is_static()) {
+    changing_axes_.note(trace, program, signature, shapes);
+    Bucketed bucketed = bucket(trace, program, signature, shapes, Fit::kBuckets);
     if (bucketed.program && !saves_compiles(trace, *bucketed.program)) {
-      history->remember(std::move(*shapes), signature);
+      history->remember(std::move(shapes), signature);
       return with_true_sizes(trace, std::move(program));
     }
     if (bucketed.program || !bucketed.cuts.empty()) {
       PreparedProgram prepared = bucketed.program ? as_it_is(std::move(*bucketed.program))
                                                   : PreparedProgram{.binding = program.binding, .cuts = bucketed.cuts};
-      prepared.observation = history->remember(std::move(*shapes), signature);
+      const SizeHistory::ShapeObservation observation = history->remember(std::move(shapes), signature);
+      prepared.observation = specializes() ? std::optional(observation) : std::nullopt;
       return prepared;
     }
     counters().unbucketed.add(bucketed.reason);
@@ -80,19 +75,58 @@ PreparedProgram Compiler::with_changing_sizes_padded(const Trace& trace, Program
 }
 
 // What an earlier process learned is used only where it saves a compile, so that fixed shapes pay nothing for it.
-std::optional<SymbolicShapes> Compiler::stored_shapes(const Trace& trace, const Program& program,
-                                                      const ShapeSignature& signature, const SizeHistory& history) {
-  std::vector<SymbolicShapes> candidates = history.stored_shapes(signature);
-  if (!candidates.empty() && xla_.is_on_disk(taking_stored_inputs(trace, program))) {
-    return SymbolicShapes(signature);
+SymbolicShapes Compiler::choose_shapes(const Trace& trace, const Program& program, const ShapeSignature& signature,
+                                       SizeHistory& history) {
+  const auto new_shapes = [&] {
+    std::optional<SymbolicShapes> widened = history.widened_shapes(signature);
+    if (widened) {
+      return std::move(*widened);
+    }
+    // One rank may have seen sizes change in work that the others did not do.
+    return program.binding.has_collectives ? SymbolicShapes(signature)
+                                           : changing_axes_.predict(trace, program, signature);
+  };
+  if (cache_mode_ == CacheMode::kWarm) {
+    return new_shapes();
   }
-  for (SymbolicShapes& shapes : candidates) {
-    const Bucketed bucketed = bucket(trace, program, signature, shapes, Fit::kBuckets);
-    if (bucketed.program ? xla_.is_on_disk(*bucketed.program) : !bucketed.cuts.empty()) {
-      return std::move(shapes);
+  auto [known, is_decided] = history.known_shapes(signature, padded_input_sizes(trace, program, signature));
+  // Ranks must choose alike, whatever each has on its disk.
+  if (is_decided || (!known.empty() && program.binding.has_collectives)) {
+    return std::move(known.front());
+  }
+  std::vector<SymbolicShapes> candidates = known;
+  for (SymbolicShapes& stored : history.stored_shapes(signature)) {
+    if (std::ranges::count(known, stored) == 0) {
+      candidates.push_back(std::move(stored));
     }
   }
-  return std::nullopt;
+  if (cache_mode_ == CacheMode::kReadOnly) {
+    candidates.emplace_back(signature);
+  } else if (known.empty() && !candidates.empty()) {
+    candidates.emplace(candidates.begin(), signature);
+  }
+  const auto compiled = std::ranges::find_if(
+      candidates, [&](const SymbolicShapes& shapes) { return needs_no_compile(trace, program, signature, shapes); });
+  if (known.empty()) {
+    return compiled != candidates.end() ? std::move(*compiled) : new_shapes();
+  }
+  // If a compile is due, that of the widest shapes serves the most sizes to come.
+  const SymbolicShapes& chosen =
+      compiled != candidates.end() ? *compiled : *std::ranges::max_element(known, {}, &SymbolicShapes::width);
+  history.decide(known.front(), chosen, signature);
+  return chosen;
+}
+
+// The parts of a program that is cut are looked up when their turn comes.
+bool Compiler::needs_no_compile(const Trace& trace, const Program& program, const ShapeSignature& signature,
+                                const SymbolicShapes& shapes) {
+  const Bucketed bucketed = shapes.is_static() ? Bucketed{.program = taking_stored_inputs(trace, program)}
+                                               : bucket(trace, program, signature, shapes, Fit::kBuckets);
+  if (!bucketed.program) {
+    return !bucketed.cuts.empty();
+  }
+  const std::optional<Hash> missing = cache_.missing_key(*bucketed.program);
+  return !missing || xla_.disk().contains(*missing);
 }
 
 }  // namespace torch_tpu

@@ -22,9 +22,10 @@ std::string header(const Hash& key, std::string_view payload) {
   return "torch_tpu executable 1 " + Hash(key).add(payload).hex() + "\n";
 }
 
-// Entries are machine code, so whoever can write them can run code as this user.
+// Entries are machine code, so whoever can write them can run code as this user. Root can anyway, and owns the
+// files of a container's image.
 bool is_private(const struct stat& status) {
-  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 // Returns whether the file is an entry, or the temporary file of a writer that was killed.
@@ -64,17 +65,21 @@ class File {
 
 }  // namespace
 
-DiskCache::DiskCache(fs::path folder, uintmax_t capacity_bytes) : capacity_(capacity_bytes) {
+DiskCache::DiskCache(fs::path folder, uintmax_t capacity_bytes, bool is_read_only)
+    : capacity_(capacity_bytes), is_read_only_(is_read_only) {
   if (folder.empty()) {
     return;
   }
   folder = folder.has_filename() ? folder : folder.parent_path();
-  std::error_code error;
-  fs::create_directories(folder.parent_path(), error);
-  mkdir(folder.c_str(), S_IRWXU);
+  if (!is_read_only) {
+    std::error_code error;
+    fs::create_directories(folder.parent_path(), error);
+    mkdir(folder.c_str(), S_IRWXU);
+  }
   struct stat status{};
   if (stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) {
-    tell_user("the disk cache is off: " + folder.string() + " is not a folder and cannot be made");
+    tell_user("the disk cache is off: " + folder.string() + " is not a folder" +
+              (is_read_only ? "" : " and cannot be made"));
   } else if (!is_private(status)) {
     tell_user("the disk cache is off: it holds machine code, and other users can write to " + folder.string());
   } else {
@@ -104,14 +109,16 @@ std::optional<std::string> DiskCache::load(const Hash& key) const {
     return std::nullopt;
   }
   // The time of last use decides what is evicted.
-  futimens(file.descriptor(), nullptr);
+  if (!is_read_only_) {
+    futimens(file.descriptor(), nullptr);
+  }
   return payload;
 }
 
 void DiskCache::store(const Hash& key, std::string_view payload) {
   const std::string head = header(key, payload);
   const uintmax_t size = head.size() + payload.size();
-  if (!enabled() || size > capacity_) {
+  if (!enabled() || is_read_only_ || size > capacity_) {
     return;
   }
   // Renaming is atomic, so readers see a whole entry or none.

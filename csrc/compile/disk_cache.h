@@ -15,9 +15,11 @@ class DiskCache {
   static constexpr uintmax_t kDefaultCapacity = uintmax_t{4} << 30;
 
   // An empty path gives a cache that holds nothing.
-  explicit DiskCache(std::filesystem::path folder, uintmax_t capacity_bytes = kDefaultCapacity);
+  explicit DiskCache(std::filesystem::path folder, uintmax_t capacity_bytes = kDefaultCapacity,
+                     bool is_read_only = false);
 
   bool enabled() const { return !folder_.empty(); }
+  bool is_read_only() const { return is_read_only_; }
   // Returns whether the key has a file, without checking what is in it.
   bool contains(const Hash& key) const;
   std::optional<std::string> load(const Hash& key) const;
@@ -29,6 +31,7 @@ class DiskCache {
 
   std::filesystem::path folder_;
   uintmax_t capacity_;
+  bool is_read_only_;
   std::mutex mutex_;
   // This process may write this many bytes before it measures the folder again.
   uintmax_t allowance_ = 0;

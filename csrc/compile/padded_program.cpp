@@ -31,6 +31,24 @@ Bucketed refused(const Trace& trace, const Program& program, const bucketing::Sy
   return result;
 }
 
+// An array that grows by `cat`, as a key-value cache does, has room in its padding. So the longer one takes its memory.
+void grow_in_place(const hlo::Function& unpadded, Program& padded) {
+  const hlo::Region& body = unpadded.body;
+  std::vector<int>& aliases = padded.module.aliases;
+  for (const hlo::Instruction& op : body.instructions) {
+    if (!op.is<hlo::ConcatenateOp>()) {
+      continue;
+    }
+    const auto input = std::ranges::find(body.parameters, op.operands[0]) - body.parameters.begin();
+    const auto output = static_cast<int>(std::ranges::find(body.results, op.results[0]) - body.results.begin());
+    if (input < std::ssize(body.parameters) && output < std::ssize(padded.binding.outputs) && aliases[input] < 0 &&
+        padded.binding.arguments[input].kind == Kind::kInput && std::ranges::count(aliases, output) == 0) {
+      aliases[input] = output;
+      padded.binding.arguments[input].donatable = true;
+    }
+  }
+}
+
 Program padded_program(const Program& program, const bucketing::PaddingAssignment& paddings,
                        bucketing::Rewritten rewritten) {
   const auto padding_of = [&](hlo::ValueId value) {
@@ -57,7 +75,10 @@ Program padded_program(const Program& program, const bucketing::PaddingAssignmen
     binding.arguments.push_back({.kind = Kind::kSizes, .index = scalar_array(dtype)});
     binding.sizes[scalar_array(dtype)] = std::move(bits);
   }
-  // An input and the output that replaces it can differ in their sub-axes, if nothing in the program relates them.
+  if (binding.output_shardings.empty()) {
+    grow_in_place(program.module.entry, padded);
+  }
+  // An input and the output that replaces it can differ in their buckets or their sub-axes.
   for (size_t i = 0; i < padded.module.aliases.size(); ++i) {
     const hlo::Function& function = padded.module.entry;
     if (const int output = padded.module.aliases[i];

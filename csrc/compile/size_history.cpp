@@ -1,7 +1,11 @@
 #include "compile/size_history.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <utility>
+
+#include "bucketing/padding_assignment.h"
 
 namespace torch_tpu {
 namespace {
@@ -13,14 +17,33 @@ constexpr size_t kMaxEntries = 8;
 constexpr int64_t kLaunchesToSettle = 50;
 // A prompt's length stays fixed while its answer grows, but changes with the next prompt.
 constexpr int64_t kPatienceGrowth = 8;
+constexpr size_t kMaxChoices = 1024;
 
 }  // namespace
 
-std::optional<SymbolicShapes> SizeHistory::known_shapes(const ShapeSignature& signature,
-                                                        const std::vector<size_t>& padded) const {
+SizeHistory::SizeHistory(DiskCache& disk, const Hash& key, const ShapeSignature& signature, CacheMode mode)
+    : disk_(disk), key_(key), mode_(mode), kinds_(signature.kinds) {
+  if (mode != CacheMode::kReadWrite) {
+    for (SymbolicShapes& shapes : load()) {
+      add(std::move(shapes));
+    }
+  }
+}
+
+uint64_t SizeHistory::buckets_key(const Entry& entry, const ShapeSignature& signature) {
+  Hash key;
+  const std::vector<int64_t> values = entry.shapes.values(signature);
+  for (size_t symbol = 1; symbol < values.size(); ++symbol) {
+    if (entry.is_size[symbol]) {
+      key.add(bucketing::bucket_of(values[symbol])).add(bucketing::bucket_of(values[symbol] + bucketing::kFewElements));
+    }
+  }
+  return key.word();
+}
+
+SizeHistory::Known SizeHistory::known_shapes(const ShapeSignature& signature, const std::vector<size_t>& padded) const {
   const std::scoped_lock lock(mutex_);
-  const SymbolicShapes* best = nullptr;
-  std::pair<bool, size_t> lowest_cost;
+  std::multimap<std::tuple<bool, int64_t, int64_t>, const Entry*> by_cost;
   for (const auto& entry : entries_) {
     const SymbolicShapes& shapes = entry->shapes;
     if (shapes.misfits(signature) > 0) {
@@ -28,40 +51,68 @@ std::optional<SymbolicShapes> SizeHistory::known_shapes(const ShapeSignature& si
     }
     const bool crops =
         std::ranges::any_of(padded, [&](size_t size) { return shapes.symbol(size) == bucketing::kFixed; });
-    if (const std::pair cost(crops && !entry->is_settled, shapes.varying_count());
-        best == nullptr || cost < lowest_cost) {
-      best = &shapes;
-      lowest_cost = cost;
+    const auto [numbers, symbols] = shapes.width();
+    by_cost.emplace(mode_ == CacheMode::kReadOnly ? std::tuple(false, -numbers, -symbols)
+                                                  : std::tuple(crops && !entry->is_settled, numbers, int64_t{0}),
+                    entry.get());
+  }
+  if (by_cost.empty()) {
+    return {};
+  }
+  const Entry& first = *by_cost.begin()->second;
+  if (first.is_settled || first.shapes.is_static()) {
+    return {.shapes = {first.shapes}, .is_decided = true};
+  }
+  if (const auto choice = first.choices.find(buckets_key(first, signature)); choice != first.choices.end()) {
+    if (const auto chosen = choice->second.lock(); chosen && chosen->shapes.misfits(signature) == 0) {
+      return {.shapes = {chosen->shapes}, .is_decided = true};
     }
   }
-  return best != nullptr ? std::optional(*best) : std::nullopt;
+  Known known;
+  for (const Entry* entry : by_cost | std::views::values) {
+    if (!entry->shapes.is_static()) {
+      known.shapes.push_back(entry->shapes);
+    }
+  }
+  return known;
 }
 
-SymbolicShapes SizeHistory::widened_shapes(const ShapeSignature& signature) const {
+void SizeHistory::decide(const SymbolicShapes& first, const SymbolicShapes& chosen, const ShapeSignature& signature) {
   const std::scoped_lock lock(mutex_);
-  const auto nearest =
-      std::ranges::min_element(entries_, {}, [&](const auto& e) { return e->shapes.misfits(signature); });
-  return nearest != entries_.end() ? (*nearest)->shapes.widened(signature) : SymbolicShapes(signature);
+  const std::shared_ptr<Entry> entry = add(first);
+  if (entry->choices.size() == kMaxChoices) {
+    entry->choices.clear();
+  }
+  entry->choices[buckets_key(*entry, signature)] = add(chosen);
 }
 
-std::vector<SymbolicShapes> SizeHistory::load(size_t number_count) const {
+std::optional<SymbolicShapes> SizeHistory::widened_shapes(const ShapeSignature& signature) const {
+  const std::scoped_lock lock(mutex_);
+  const auto base =
+      mode_ == CacheMode::kWarm
+          ? std::ranges::max_element(entries_, {}, [](const auto& entry) { return entry->shapes.width(); })
+          : std::ranges::min_element(entries_, {}, [&](const auto& entry) { return entry->shapes.misfits(signature); });
+  return base != entries_.end() ? std::optional((*base)->shapes.widened(signature)) : std::nullopt;
+}
+
+std::vector<SymbolicShapes> SizeHistory::load() const {
   const std::string stored = disk_.load(key_).value_or("");
   std::vector<SymbolicShapes> candidates;
-  for (std::string_view rest = stored; auto shapes = SymbolicShapes::parse(rest, number_count);) {
+  for (std::string_view rest = stored; auto shapes = SymbolicShapes::parse(rest, kinds_.size());) {
     candidates.push_back(std::move(*shapes));
   }
   return candidates;
 }
 
 std::vector<SymbolicShapes> SizeHistory::stored_shapes(const ShapeSignature& signature) const {
-  std::vector<SymbolicShapes> candidates = load(signature.numbers.size());
+  std::vector<SymbolicShapes> candidates = load();
   std::erase_if(candidates, [&](const SymbolicShapes& shapes) { return shapes.misfits(signature) > 0; });
-  std::ranges::stable_sort(candidates, {}, &SymbolicShapes::varying_count);
+  std::ranges::stable_sort(candidates, {}, &SymbolicShapes::width);
   return candidates;
 }
 
-void SizeHistory::store(const SymbolicShapes& shapes, size_t number_count) {
-  std::vector<SymbolicShapes> others = load(number_count);
+void SizeHistory::store(const SymbolicShapes& shapes) {
+  std::vector<SymbolicShapes> others = load();
   if (!disk_.enabled() || std::ranges::count(others, shapes) > 0) {
     return;
   }
@@ -80,7 +131,7 @@ std::shared_ptr<SizeHistory::Entry> SizeHistory::add(SymbolicShapes shapes) {
     return entries_.front();
   }
   if (!shapes.is_static()) {
-    store(shapes, kinds_.size());
+    store(shapes);
   }
   std::vector<bool> is_size = shapes.size_symbols(kinds_);
   const size_t count = is_size.size();
@@ -94,9 +145,6 @@ std::shared_ptr<SizeHistory::Entry> SizeHistory::add(SymbolicShapes shapes) {
 
 SizeHistory::ShapeObservation SizeHistory::remember(SymbolicShapes shapes, const ShapeSignature& signature) {
   const std::scoped_lock lock(mutex_);
-  if (kinds_.empty()) {
-    kinds_ = signature.kinds;
-  }
   ShapeObservation observation;
   observation.history_ = shared_from_this();
   observation.values_ = shapes.values(signature);

@@ -3,7 +3,9 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <unordered_map>
 
+#include "base/settings.h"
 #include "bucketing/symbolic_shapes.h"
 #include "compile/disk_cache.h"
 
@@ -32,16 +34,27 @@ class SizeHistory : public std::enable_shared_from_this<SizeHistory> {
     uint64_t generation_ = 0;
   };
 
-  SizeHistory(DiskCache& disk, const Hash& key) : disk_(disk), key_(key) {}
+  // Lists the known shapes that fit a signature.
+  struct Known {
+    // The narrowest come first, but those in which the sizes of padded inputs are fixed come last, since those inputs
+    // would need cropping. In a read-only cache, the widest come first.
+    std::vector<bucketing::SymbolicShapes> shapes;
+    // This is set if the first is to be used, whether or not another has its program compiled.
+    bool is_decided = false;
+  };
 
-  // Returns the narrowest known shapes that fit `signature`. It prefers shapes in which the sizes at `padded` vary,
-  // since those inputs then need no cropping.
-  std::optional<bucketing::SymbolicShapes> known_shapes(const bucketing::ShapeSignature& signature,
-                                                        const std::vector<size_t>& padded) const;
+  SizeHistory(DiskCache& disk, const Hash& key, const bucketing::ShapeSignature& signature, CacheMode mode);
+
+  // `padded` has the positions of the sizes that inputs have padding in.
+  Known known_shapes(const bucketing::ShapeSignature& signature, const std::vector<size_t>& padded) const;
+  // Makes `known_shapes` give `chosen` wherever it would give `first`, in the buckets of this signature.
+  void decide(const bucketing::SymbolicShapes& first, const bucketing::SymbolicShapes& chosen,
+              const bucketing::ShapeSignature& signature);
   // Returns the shapes on disk that fit `signature`, narrowest first.
   std::vector<bucketing::SymbolicShapes> stored_shapes(const bucketing::ShapeSignature& signature) const;
-  // Returns the nearest known shapes, widened to fit `signature`, or static shapes if none are known.
-  bucketing::SymbolicShapes widened_shapes(const bucketing::ShapeSignature& signature) const;
+  // Returns known shapes, if there are any, widened to fit `signature`. They are the nearest, or in a cache that is
+  // being warmed the widest.
+  std::optional<bucketing::SymbolicShapes> widened_shapes(const bucketing::ShapeSignature& signature) const;
   ShapeObservation remember(bucketing::SymbolicShapes shapes, const bucketing::ShapeSignature& signature);
 
  private:
@@ -56,14 +69,18 @@ class SizeHistory : public std::enable_shared_from_this<SizeHistory> {
     // This is set if the entry was made by fixing sizes that had stopped changing.
     bool is_settled = false;
     uint64_t last_turn = 0;
+    // For each combination of buckets that has been decided, this is the entry to use.
+    std::unordered_map<uint64_t, std::weak_ptr<Entry>> choices;
   };
 
-  std::vector<bucketing::SymbolicShapes> load(size_t number_count) const;
-  void store(const bucketing::SymbolicShapes& shapes, size_t number_count);
+  static uint64_t buckets_key(const Entry& entry, const bucketing::ShapeSignature& signature);
+  std::vector<bucketing::SymbolicShapes> load() const;
+  void store(const bucketing::SymbolicShapes& shapes);
   std::shared_ptr<Entry> add(bucketing::SymbolicShapes shapes);
 
   DiskCache& disk_;
   Hash key_;
+  CacheMode mode_;
   mutable std::mutex mutex_;
   // The most recently used comes first.
   std::list<std::shared_ptr<Entry>> entries_;

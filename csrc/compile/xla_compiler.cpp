@@ -118,11 +118,17 @@ std::shared_ptr<LoadedProgram> XlaCompiler::load_or_compile(const Hash& key, con
   } catch (const pjrt::Error& error) {
     debug(std::string("cannot load the cached executable: ") + error.what());
   }
+  if (disk_.is_read_only()) {
+    std::call_once(told_of_a_miss_, [&] {
+      tell_user("the read-only cache lacks " + described(program) +
+                ", so it is compiled now. TORCH_TPU_DEBUG=1 prints every compile");
+    });
+  }
   auto compiled = std::make_shared<LoadedProgram>(client_.compile(
       print(lowered(program), hlo::Labels::kPrinted), program.binding.arguments.size(), devices_of(program), spread()));
   ++counters().compiles;
   try {
-    if (may_be_on_disk(program)) {
+    if (may_be_on_disk(program) && !disk_.is_read_only()) {
       disk_.store(key, compiled->executable.unloaded().serialize());
     }
   } catch (const pjrt::Error& error) {

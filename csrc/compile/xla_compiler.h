@@ -21,13 +21,16 @@ struct LoadedProgram final : CompiledProgram {
 class XlaCompiler {
  public:
   XlaCompiler(const pjrt::Client& client, const Settings& settings, const hlo::Mesh& mesh)
-      : client_(client), settings_(settings), mesh_(mesh), environment_(client), disk_(settings.cache_dir) {}
+      : client_(client),
+        settings_(settings),
+        mesh_(mesh),
+        environment_(client),
+        disk_(settings.cache_dir, DiskCache::kDefaultCapacity, settings.cache_mode == CacheMode::kReadOnly) {}
 
   // Returns the program key, which covers the text, the compile options and the environment.
   Hash key_of(const Program& program) const;
   // Returns a key that needs no printing, and that is the same on every rank which has this program.
   Hash function_key(const Program& program) const;
-  bool is_on_disk(const Program& program) const { return disk_.contains(key_of(program)); }
   // Writes the program to the folder of TORCH_TPU_DUMP, if that is set.
   void dump(const Program& program) const;
 
@@ -65,6 +68,7 @@ class XlaCompiler {
   const hlo::Mesh& mesh_;
   Environment environment_;
   DiskCache disk_;
+  std::once_flag told_of_a_miss_;
   CompileHistory history_;
   std::counting_semaphore<> free_cores_{std::max(2U, std::thread::hardware_concurrency())};
   std::mutex builds_mutex_;

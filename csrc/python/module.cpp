@@ -75,6 +75,7 @@ void bind_runtime(py::module_& module) {
   module.def("exchange_partitioning", [](int mode) {
     return static_cast<int>(Runtime::get().compiler().exchange_partitioning(static_cast<PassMode>(mode)));
   });
+  module.def("exchange_own_padding", [](bool pads) { return std::exchange(Compiler::thread_pads_itself, pads); });
   module.def("exchange_bucketing", [](int mode) {
     return static_cast<int>(Runtime::get().compiler().exchange_bucketing(static_cast<PassMode>(mode)));
   });

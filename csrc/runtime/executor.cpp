@@ -61,7 +61,8 @@ void Executor::run(Trace& trace) {
 const partition::Partition* Executor::partition_to_run(const Trace& trace,
                                                        const partition::Partitioner::Decision& decision) {
   partition::Partitioner::Plan& plan = *decision.plan;
-  if ((decision.prepares_whole || decision.prefers_whole) && goes_over_to_whole(trace, decision.prefers_whole)) {
+  if ((decision.prepares_whole || decision.prefers_whole) && compiler.specializes() &&
+      goes_over_to_whole(trace, decision.prefers_whole)) {
     partitioner_->keep_whole(trace);
     return nullptr;
   }

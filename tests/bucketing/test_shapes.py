@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from examples.mingpt import GPT
-from tests.models import convnet
+from tests.models import convnet, tiny_llama
 from tests.support import assert_matches_cpu, bucketing, count, forked_result
 
 
@@ -256,6 +256,46 @@ def test_generate_stops_compiling(family):
     compiles = follow_cpu(make_step, [(11, 200), (23, 8), (17, 8), (60, 8), (100, 60)])
     assert compiles[0] <= 25
     assert compiles[2:] == [0, 0, 0]
+
+
+def test_requests_in_known_buckets_compile_nothing_and_grow_their_cache_in_place():
+    models = {device: tiny_llama().eval().to(device) for device in ("cpu", "tpu")}
+
+    def make_step(device):
+        def step(shape):
+            ids = torch.randint(3, 64, shape).to(device)
+            lengths = {"min_new_tokens": 20, "max_new_tokens": 20}
+            return models[device].generate(ids, attention_mask=torch.ones_like(ids), pad_token_id=0, **lengths)
+
+        return step
+
+    assert sum(follow_cpu(make_step, [(7, 47), (5, 25)])) <= 11
+    torch.tpu.reset_stats()
+    assert follow_cpu(make_step, [(2, 100), (8, 9), (4, 32), (3, 64)]) == [0] * 4
+    assert count("launches") <= 4 * 22
+    assert count("donations") >= 4 * 19 * 2
+
+
+def test_a_cache_that_is_still_held_survives_its_growth():
+    def program(device):
+        history = [[torch.randn(2, 5, 4).to(device), torch.randn(2, 5, 4).to(device)]]
+        for step in range(8):
+            history.append([torch.cat([x, torch.randn(2, 1, 4).to(device)], 1) for x in history[-1]])
+            if step % 3:
+                del history[-2]
+            torch.tpu.synchronize()
+        return history
+
+    assert_matches_cpu(program)
+    assert count("donations") > 0
+
+
+def test_a_new_program_is_bucketed_at_once_on_an_axis_that_keeps_changing():
+    def compiles(op, sizes):
+        return follow_cpu(lambda device: lambda size: op(torch.rand(size, 3).to(device)), sizes)
+
+    compiles(lambda x: x.cosh().amax(0), [11, 12, 13, 14])
+    assert compiles(lambda x: x.sinh().amin(0), [15, 16, 17])[1:] == [0, 0]
 
 
 def test_a_size_that_stays_for_50_launches_gets_its_static_program():

@@ -56,9 +56,9 @@ Bytes rewrite_shapes(const char* data, size_t size, size_t count) {
 Bytes read_settings() {
   const auto settings = Settings::from_environment();
   std::string text;
-  for (const int number :
-       {settings.device_count, static_cast<int>(settings.bucketing), static_cast<int>(settings.partitioning),
-        int{settings.fallback_is_error}, int{settings.launch_blocking}, int{settings.debug}}) {
+  for (const int number : {settings.device_count, static_cast<int>(settings.bucketing),
+                           static_cast<int>(settings.cache_mode), static_cast<int>(settings.partitioning),
+                           int{settings.fallback_is_error}, int{settings.launch_blocking}, int{settings.debug}}) {
     text += std::to_string(number) + " ";
   }
   return kept(text + settings.problem);

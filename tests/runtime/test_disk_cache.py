@@ -44,6 +44,19 @@ def test_it_is_on_by_default_and_private(default_folder):
     assert compute("", XDG_CACHE_HOME=default_folder.parent) == ALL_COMPILED
 
 
+def test_a_read_only_cache_is_read_and_never_changed(filled, tmp_path):
+    def state():
+        return {file.name: file.stat().st_mtime_ns for file in [filled, *filled.iterdir()]}
+
+    next(filled.iterdir()).unlink()
+    before = state()
+    done = run_script(COMPUTE + "    print(result)", TORCH_TPU_CACHE_DIR=filled, TORCH_TPU_CACHE_MODE="read-only")
+    assert (done.stdout.strip(), state()) == ("[1, 2]", before)
+    assert done.stderr.count("the read-only cache lacks a program") == 1
+    assert compute(tmp_path / "missing", TORCH_TPU_CACHE_MODE="read-only") == ALL_COMPILED
+    assert not (tmp_path / "missing").exists()
+
+
 def test_other_flags_miss_even_in_a_file_of_the_same_name(filled, tmp_path):
     assert compute(filled, XLA_FLAGS="--xla_cpu_enable_fast_min_max=false") == ALL_COMPILED
     for value in ("true", "false"):

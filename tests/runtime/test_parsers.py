@@ -138,6 +138,7 @@ def test_stored_notes_on_sizes_give_forms_whose_symbols_are_in_range(native, cou
 VALUES = {
     "TORCH_TPU_DEVICE_COUNT": {str(count): count for count in range(1, 65)},
     "TORCH_TPU_BUCKETING": {"1": 0, "0": 1, "always": 2},
+    "TORCH_TPU_CACHE_MODE": {"read-write": 0, "read-only": 1, "warm": 2},
     "TORCH_TPU_PARTITIONING": {"1": 0, "0": 1, "always": 2},
     "TORCH_TPU_FALLBACK": {"warn": 0, "error": 1},
     "TORCH_TPU_LAUNCH_BLOCKING": {"0": 0, "1": 1},
