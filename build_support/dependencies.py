@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 def dynamic_metadata(settings: object, project: object) -> dict[str, list[str]]:
     # What follows "+" names the CPU or CUDA wheel of one release.
-    return {"dependencies": [f"torch=={version('torch').partition('+')[0]}", "xla-cpu-pjrt==0.0.1"]}
+    return {"dependencies": [f"torch=={version('torch').partition('+')[0]}", "tqdm", "xla-cpu-pjrt==0.0.1"]}
 
 
 def dynamic_wheel(settings: object) -> dict[str, bool]:

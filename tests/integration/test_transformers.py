@@ -44,6 +44,23 @@ def test_generate_picks_the_cpus_tokens(options):
     assert_matches_cpu(program)
 
 
+def test_generate_still_shows_the_prompt_to_an_option_that_needs_it():
+    def tokens(device, **options):
+        model, ids = tiny_llama().eval().to(device), torch.arange(3, 60)[None].to(device)
+        return model.generate(ids, max_new_tokens=1, pad_token_id=0, **options).tolist()
+
+    assert (
+        tokens("tpu", encoder_no_repeat_ngram_size=1) == tokens("cpu", encoder_no_repeat_ngram_size=1) != tokens("cpu")
+    )
+
+
+def test_a_sampled_token_is_one_launch():
+    model, launches = tiny_llama().eval().to("tpu"), []
+    model.register_forward_pre_hook(lambda *_: launches.append(count("launches")))
+    model.generate(PROMPTS.to("tpu"), do_sample=True, top_p=0.8, min_new_tokens=12, max_new_tokens=12, pad_token_id=0)
+    assert launches[-1] - launches[3] == 8
+
+
 def test_generate_samples_from_the_cpus_distribution():
     def first_tokens(model):
         ids = PROMPTS[1:].expand(4000, -1).to(model.device)
@@ -233,16 +250,15 @@ def test_the_resnet_example_classifies_a_photo_as_the_cpu_does_and_learns_the_di
     assert float(lines[-1].split()[1].rstrip("%")) > 95
 
 
-def test_continuous_batching_has_few_programs_for_any_mix_of_requests():
+@pytest.mark.parametrize("window", [None, 4])
+def test_continuous_batching_has_few_programs_for_any_mix_of_requests(window):
     from transformers import ContinuousBatchingConfig, GenerationConfig
 
-    chance, model = random.Random(0), tiny_llama().eval()
+    chance, model = random.Random(0), tiny_llama(layers=2, sliding_window=window).eval()
     mixes = [[[chance.randrange(3, 64) for _ in range(chance.randint(2, 9))] for _ in range(n)] for n in (3, 2, 4, 3)]
     options = {
         "generation_config": GenerationConfig(max_new_tokens=4, do_sample=False, eos_token_id=-1, pad_token_id=0),
-        "continuous_batching_config": ContinuousBatchingConfig(
-            num_blocks=16, max_batch_tokens=32, max_requests_per_batch=4
-        ),
+        "continuous_batching_config": ContinuousBatchingConfig(num_blocks=16, max_batch_tokens=32),
         "progress_bar": False,
     }
 

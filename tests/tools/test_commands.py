@@ -33,6 +33,8 @@ def command(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
+        (["warm", __file__], "needs --batch, --length or both"),
+        (["warm", "--batch", "0", __file__], "from 1 to 16,777,216"),
         (["plan", "--target", "v9-8", __file__], "v4, v5e, v5p, v6e, 7x"),
         (["plan", "--target", "v6e-7", __file__], "no usual slice of 7 chips"),
         (["plan", "--target", "a100", __file__], "or GPUs, as in h100-8"),

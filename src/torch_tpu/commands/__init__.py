@@ -14,6 +14,7 @@ COMMANDS = {
     "nans": ("torch_tpu.commands.nans", "name a script's first op that makes a NaN"),
     "doctor": ("torch_tpu.commands.doctor", "check this machine's chips, plugins and settings"),
     "cache": ("torch_tpu.commands.cache", "list or clear the disk cache"),
+    "warm": ("torch_tpu.commands.warm", "compile every bucket of a script's requests into the disk cache"),
     "bench": ("torch_tpu.bench", "time workloads on devices"),
     "topology": ("torch_tpu.commands.topology", "show how a mesh of ranks lies on a slice"),
 }

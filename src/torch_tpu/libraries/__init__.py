@@ -16,7 +16,9 @@ _PATCHES = {
     "safetensors.torch": "_safetensors",
     "sentence_transformers.util.environment": "_sentence_transformers",
     "torchao.kernel.intmm": "_torchao",
-    "transformers.generation.continuous_batching.model_runner": "_continuous_batching",
+    "transformers.generation.continuous_batching.cache_allocators.full_attention": "_paged_rows",
+    "transformers.generation.continuous_batching.continuous_api": "_continuous_batching",
+    "transformers.generation.utils": "_generation",
     "transformers.trainer": "_trainer",
     "transformers.utils": "_flex_attention",
 }

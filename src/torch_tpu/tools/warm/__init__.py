@@ -1,0 +1,1 @@
+"""Compiles every bucket of a script's requests, for `torch-tpu warm`."""
