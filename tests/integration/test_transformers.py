@@ -54,11 +54,21 @@ def test_generate_still_shows_the_prompt_to_an_option_that_needs_it():
     )
 
 
-def test_a_sampled_token_is_one_launch():
-    model, launches = tiny_llama().eval().to("tpu"), []
+def tiny_bart():
+    from transformers import BartConfig, BartForConditionalGeneration
+
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    sides = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    return BartForConditionalGeneration(BartConfig(vocab_size=64, d_model=16, **sides))
+
+
+@pytest.mark.parametrize("make", [tiny_llama, tiny_bart])
+def test_a_sampled_token_of_a_padded_batch_is_one_launch(make):
+    model, ids, launches = make().eval().to("tpu"), PROMPTS.to("tpu"), []
     model.register_forward_pre_hook(lambda *_: launches.append(count("launches")))
-    model.generate(PROMPTS.to("tpu"), do_sample=True, top_p=0.8, min_new_tokens=12, max_new_tokens=12, pad_token_id=0)
-    assert launches[-1] - launches[3] == 8
+    lengths = {"min_new_tokens": 12, "max_new_tokens": 12}
+    model.generate(ids, attention_mask=(ids != 0).long(), do_sample=True, top_p=0.8, pad_token_id=0, **lengths)
+    assert launches[11] - launches[4] == 7
 
 
 def test_generate_samples_from_the_cpus_distribution():

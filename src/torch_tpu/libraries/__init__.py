@@ -19,6 +19,7 @@ _PATCHES = {
     "transformers.generation.continuous_batching.cache_allocators.full_attention": "_paged_rows",
     "transformers.generation.continuous_batching.continuous_api": "_continuous_batching",
     "transformers.generation.utils": "_generation",
+    "transformers.masking_utils": "_masks",
     "transformers.trainer": "_trainer",
     "transformers.utils": "_flex_attention",
 }
