@@ -69,7 +69,12 @@ def tiny_model(model_type, is_causal):
         if sum(weight.numel() for weight in build(config).parameters()) > MOST_PARAMETERS:
             raise ValueError("it does not shrink")
     torch.manual_seed(0)
-    return build(config).float().eval()
+    model = build(config).float().eval()
+    # A router of zeros gives all experts the same score, and PyTorch leaves open which of them `topk` takes.
+    for name, weight in model.named_parameters():
+        if "router" in name and weight.dim() > 1 and not weight.any():
+            torch.nn.init.normal_(weight, std=0.02)
+    return model
 
 
 def inputs_of(model, length):

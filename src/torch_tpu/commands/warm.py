@@ -39,20 +39,16 @@ class Report:
         return "\n".join(lines)
 
 
-def _limit(text: str) -> int:
-    if not text.isdecimal() or not 1 <= int(text) <= _LARGEST_LIMIT:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to {_LARGEST_LIMIT:,}")
-    return int(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--batch", type=_limit, metavar="N", help="the most sequences in a call, or live in a server")
-    parser.add_argument("--length", type=_limit, metavar="N", help="the longest sequence, with its answer")
+    parser.add_argument("--batch", type=int, metavar="N", help="the most sequences in a call, or live in a server")
+    parser.add_argument("--length", type=int, metavar="N", help="the longest sequence, with its answer")
     script.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     wanted = limits.Limits(arguments.batch, arguments.length)
+    if not all(limit is None or 1 <= limit <= _LARGEST_LIMIT for limit in wanted):
+        raise argparse.ArgumentTypeError(f"--batch and --length must be from 1 to {_LARGEST_LIMIT:,}")
     if not any(wanted):
         raise argparse.ArgumentTypeError("warm needs --batch, --length or both")
     folder = os.fsdecode(_C.cache_dir())
