@@ -82,9 +82,10 @@ SymbolicShapes Compiler::choose_shapes(const Trace& trace, const Program& progra
     if (widened) {
       return std::move(*widened);
     }
-    // One rank may have seen sizes change in work that the others did not do.
-    return program.binding.has_collectives ? SymbolicShapes(signature)
-                                           : changing_axes_.predict(trace, program, signature);
+    // One rank may have seen sizes change in work that the others did not do. On a mesh, padding that is not needed
+    // would be sent between chips.
+    const bool has_several_chips = program.binding.has_collectives || xla_.mesh().spans_chips();
+    return has_several_chips ? SymbolicShapes(signature) : changing_axes_.predict(trace, program, signature);
   };
   if (cache_mode_ == CacheMode::kWarm) {
     return new_shapes();

@@ -47,6 +47,8 @@ class XlaCompiler {
   DiskCache& disk() { return disk_; }
   const Environment& environment() const { return environment_; }
 
+  const hlo::Mesh& mesh() const { return mesh_; }
+
  private:
   struct Build {
     std::shared_future<CompiledPtr> running;
