@@ -32,8 +32,7 @@ class _Silent:
 
 
 def recorded_case(request: Request) -> Case | None:
-    first = request.first_input()
-    tensor = first.like if isinstance(first, Value) else first
+    tensor = request.first_input()
     return None if tensor is None else Case(tensor.size(0), tensor.size(1) if tensor.dim() > 1 else None)
 
 

@@ -22,14 +22,10 @@ class Request:
     def trains(self) -> bool:
         return any(step.function in _BACKWARD for step in self.steps)
 
-    def first_input(self) -> Value | torch.Tensor | None:
-        """Returns the call's first tensor, whose first two axes are the batch and the length."""
-        for leaf in self.call.leaves():
-            tensor = leaf.like if isinstance(leaf, Value) else leaf
-            if isinstance(tensor, torch.Tensor) and tensor.dim() > 0:
-                found: Value | torch.Tensor = leaf
-                return found
-        return None
+    def first_input(self) -> torch.Tensor | None:
+        """Returns a tensor shaped like the call's first, whose first two axes are the batch and the length."""
+        leaves = (leaf.like if isinstance(leaf, Value) else leaf for leaf in self.call.leaves())
+        return next((leaf for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.dim() > 0), None)
 
 
 def _signature(step: Step) -> Hashable:
